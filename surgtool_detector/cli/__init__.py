@@ -1,0 +1,1 @@
+"""The `surgtool` command line: arguments and printing, no logic."""

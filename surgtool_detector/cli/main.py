@@ -1,0 +1,28 @@
+"""The `surgtool` entry point."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from surgtool_detector.cli import commands
+from surgtool_detector.detection import SurgtoolError
+
+app = typer.Typer(
+    help='Find surgical instruments in endoscope images.',
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(import_module(f'{commands.__name__}.{module.name}'), module.name))
+
+
+def main() -> None:
+    """Run the command line, turning each fault that the user can mend into one line."""
+    try:
+        app(prog_name='surgtool')
+    except (SurgtoolError, OSError) as error:
+        sys.exit(f'surgtool: {error}')
