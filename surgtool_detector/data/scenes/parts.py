@@ -20,7 +20,7 @@ JAWS = {
     'forceps': (1.4, 2.6, 0.9, 0.7),
     'scissors': (1.1, 1.8, 0.85, 0.1),
 }
-"""Each kind's shortest and longest length, and the share of its width left midway and at the end."""
+"""Each kind's shortest and longest length, and its relative width midway and at the end."""
 _MIRROR = 48
 
 

@@ -1,0 +1,5 @@
+"""From detections to identities: motion links frames, and a roster names what it links."""
+
+from surgtool_detector.tracking.tracker import Tracker
+
+__all__ = ['Tracker']
