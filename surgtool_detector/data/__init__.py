@@ -1,0 +1,1 @@
+"""Frame sources, label formats and generated scenes."""

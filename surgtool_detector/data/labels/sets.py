@@ -1,0 +1,95 @@
+"""Several label files, in any formats, as one set."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from surgtool_detector.data.labels.formats import read_any
+from surgtool_detector.detection import LabelledFrame, SurgtoolError
+
+log = logging.getLogger(__name__)
+
+_SIDES = ('left', 'right')
+"""The shipped model's classes, spelled this way however the labels have them."""
+
+
+@dataclass(frozen=True, slots=True)
+class LabelSet:
+    """Labelled frames, and the sorted names of the classes in them."""
+
+    classes: tuple[str, ...]
+    frames: list[LabelledFrame]
+
+
+def read_labels(
+    paths: Sequence[Path], rename: Mapping[str, str] | None = None, split: str = 'train'
+) -> LabelSet:
+    """Read label files or data sets.
+
+    `rename` maps classes to new names, or to '' to leave them out. Names that differ only in case
+    are one class. `split` picks the part of a data set that has several: a YOLO data.yaml, or a
+    VOC folder with split lists.
+    """
+    frames: dict[tuple[Path, int], LabelledFrame] = {}
+    for path in map(Path, paths):
+        found = read_any(path, split)
+        if not found:
+            raise SurgtoolError(f'{path}: no frame is labelled')
+        for frame in _without_repeats(found, path):
+            before = frames.setdefault((frame.source, frame.frame), frame)
+            if before is not frame and set(before.instruments) != set(frame.instruments):
+                raise SurgtoolError(
+                    f'{path}: frame {frame.frame} of {frame.source} is labelled twice, differently'
+                )
+    names = _new_names(class_names(frames.values()), rename or {})
+    result = [renamed(frame, names) for frame in frames.values()]
+    return LabelSet(tuple(sorted(class_names(result))), result)
+
+
+def parse_class_map(pairs: Iterable[str] | None) -> dict[str, str]:
+    """The values of `--map OLD=NEW`, as `read_labels` takes them."""
+    rename: dict[str, str] = {}
+    for pair in pairs or ():
+        old, _, new = (part.strip() for part in pair.rpartition('='))
+        if not old:
+            raise SurgtoolError(f'--map {pair}: write OLD=NEW, or OLD= to leave a class out')
+        if rename.setdefault(old, new) != new:
+            raise SurgtoolError(f'--map gives {old} two names: {rename[old]!r} and {new!r}')
+    return rename
+
+
+def class_names(frames: Iterable[LabelledFrame]) -> list[str]:
+    """The classes in `frames`, in order of appearance."""
+    return list(dict.fromkeys(each.instrument for frame in frames for each in frame.instruments))
+
+
+def renamed(frame: LabelledFrame, names: Mapping[str, str]) -> LabelledFrame:
+    """`frame` with the classes in `names` renamed, or left out where the new name is empty."""
+    if all(names.get(each.instrument) in (None, each.instrument) for each in frame.instruments):
+        return frame
+    instruments = tuple(
+        replace(each, instrument=name)
+        for each in frame.instruments
+        if (name := names.get(each.instrument, each.instrument))
+    )
+    return replace(frame, instruments=instruments)
+
+
+def _new_names(names: list[str], rename: Mapping[str, str]) -> dict[str, str]:
+    known = {name.casefold() for name in names}
+    for old in rename:
+        if old.casefold() not in known:
+            log.warning(f'--map: no label has the class {old}; they have {", ".join(names)}')
+    folded = {old.casefold(): new for old, new in rename.items()}
+    spellings = {name.casefold(): name for name in (*_SIDES, *rename.values())}
+    new_names = {name: folded.get(name.casefold(), name) for name in names}
+    return {old: spellings.setdefault(new.casefold(), new) for old, new in new_names.items()}
+
+
+def _without_repeats(frames: list[LabelledFrame], path: Path) -> list[LabelledFrame]:
+    """A box that is listed twice would be a miss that no detector can avoid."""
+    single = [replace(f, instruments=tuple(dict.fromkeys(f.instruments))) for f in frames]
+    if repeats := sum(len(f.instruments) for f in frames) - sum(len(f.instruments) for f in single):
+        log.warning(f'{path}: left out {repeats} exact repeats of a box')
+    return single

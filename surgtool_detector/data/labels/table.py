@@ -1,0 +1,137 @@
+"""The label table: one CSV layout for labels and for detections."""
+
+import csv
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from surgtool_detector.data.labels.values import checked, number
+from surgtool_detector.data.paths import named_path, read_text
+from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError
+from surgtool_detector.files import replacing
+
+_BOX = ('x1', 'y1', 'x2', 'y2')
+_REQUIRED = ('source', 'frame', 'instrument', *_BOX)
+COLUMNS = (*_REQUIRED, 'tip_x', 'tip_y', 'id', 'score')
+
+_DELIMITERS = ',;\t'
+_LINES_ABOVE_HEADER = 20
+_FRAME = re.compile('([0-9]{1,12})([.,]00?)?')
+"""Not `1.000`, which is a thousand in much of the world."""
+_FORMULA = re.compile(r"'*[=+\-@]")
+"""Text that a spreadsheet would run. It is written behind an apostrophe, and read without it."""
+
+
+def read_table(path: Path, *, labels: bool = True) -> list[LabelledFrame]:
+    """The frames that have a row, in the order of their first.
+
+    With `labels`, sources must exist, boxes must have an area, and scores are not read.
+    """
+
+    @cache
+    def source_at(name: str) -> Path:
+        source = named_path(path.parent, name).resolve()
+        if labels and not source.exists():
+            raise SurgtoolError(f'the source {source} does not exist')
+        return source
+
+    frames: dict[tuple[Path, int], list[Detection]] = {}
+    for line, row in _rows(path):
+        try:
+            if not row['source']:
+                raise SurgtoolError('source is missing')
+            if not (frame := _FRAME.fullmatch(row['frame'])):
+                raise SurgtoolError(f'frame is {row["frame"]!r}, not a plain whole number from 0')
+            found = frames.setdefault((source_at(_text(row['source'])), int(frame[1])), [])
+            if row['instrument'] or any(row[side] for side in _BOX):
+                found.append(_detection(row, labels))
+        except SurgtoolError as error:
+            raise SurgtoolError(f'{path}, line {line}: {error}') from error
+    return [LabelledFrame(source, frame, tuple(found)) for (source, frame), found in frames.items()]
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[Path, int, Sequence[Detection]], None]]:
+    """Yield `write(source, frame, detections)`. The table appears when the block ends."""
+
+    @cache
+    def name_of(source: Path) -> str:
+        return _cell(Path(os.path.relpath(source.resolve(), path.parent.resolve())).as_posix())
+
+    def write(source: Path, frame: int, detections: Sequence[Detection]) -> None:
+        place = (name_of(source), frame)
+        if not detections:
+            rows.writerow((*place, *[''] * (len(COLUMNS) - len(place))))
+        for each in detections:
+            box = [round(float(side), 2) for side in each.box]
+            tip = [round(float(part), 2) for part in each.tip] if each.tip else ['', '']
+            score = round(float(each.score), 6)
+            rows.writerow((*place, _cell(each.instrument), *box, *tip, _cell(each.id), score))
+
+    with replacing(path) as scratch, scratch.open('w', encoding='utf-8', newline='') as file:
+        rows = csv.writer(file, lineterminator='\n')
+        rows.writerow(COLUMNS)
+        yield write
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row that isn't blank, by column, with its line number."""
+    lines = [f'{line}\n' for line in read_text(path).split('\n')]
+    try:
+        start, delimiter, header = _header(path, lines)
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells[len(header) :]):
+                raise SurgtoolError(
+                    f'{path}, line {start + reader.line_num}: '
+                    f'{len(cells)} cells, but the header has {len(header)}'
+                )
+            if any(cells):
+                row = dict.fromkeys(COLUMNS, '') | dict(zip(header, cells, strict=False))
+                yield start + reader.line_num, row
+    except csv.Error as error:
+        raise SurgtoolError(f'{path}: not a valid CSV file: {error}') from error
+
+
+def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, the delimiter that it uses, and its column names."""
+    missing = list(_REQUIRED)
+    for place, line in enumerate(lines[:_LINES_ABOVE_HEADER], 1):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            names = [re.sub(r'[\s-]+', '_', cell.strip().lower()) for cell in cells]
+            missing = min(missing, [name for name in _REQUIRED if name not in names], key=len)
+            if not missing:
+                if twice := [name for name in COLUMNS if names.count(name) > 1]:
+                    raise SurgtoolError(f'{path}, line {place}: two columns are called {twice[0]}')
+                return place, delimiter, names
+    raise SurgtoolError(
+        f'{path}: no column {", ".join(missing)}; the header must have {",".join(_REQUIRED)}'
+    )
+
+
+def _detection(row: dict[str, str], is_label: bool) -> Detection:
+    if not row['instrument']:
+        raise SurgtoolError('the row has a box but no instrument')
+    x1, y1, x2, y2 = (number(row[side], side) for side in _BOX)
+    if is_label or x2 < x1 or y2 < y1:  # A detector may clip a box to nothing at the edge.
+        checked((x1, y1, x2, y2))
+    tip = None
+    if row['tip_x'] or row['tip_y']:
+        tip = number(row['tip_x'], 'tip_x'), number(row['tip_y'], 'tip_y')
+    score = number(row['score'], 'score') if row['score'] and not is_label else 1.0
+    if not 0 <= score <= 1:
+        raise SurgtoolError(f'score is {row["score"]}, not from 0 to 1')
+    return Detection(_text(row['instrument']), (x1, y1, x2, y2), tip, score, _text(row['id']))
+
+
+def _cell(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _text(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell

@@ -1,0 +1,62 @@
+"""Numbers and boxes as label files spell them, and errors that say where."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from surgtool_detector.detection import Box, SurgtoolError
+
+_THOUSANDS = re.compile('[1-8],[0-9]{3}')
+"""A number of pixels that a picture can have, or a decimal: 1,234."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` before the text of an error from inside the block."""
+    try:
+        yield
+    except SurgtoolError as error:
+        raise SurgtoolError(f'{place}: {error}') from error
+
+
+def number(value: Any, name: str) -> float:
+    """A finite number, which as text may have a decimal comma."""
+    if value is None or value == '':
+        raise SurgtoolError(f'{name} is missing')
+    spelled = value
+    if isinstance(value, str) and ',' in value:
+        if _THOUSANDS.fullmatch(value.strip()):
+            raise SurgtoolError(
+                f'{name} is {value!r}, which has two readings; '
+                'write it with a decimal point and no thousands separator'
+            )
+        spelled = value.replace(',', '.')
+    try:
+        result = float(spelled)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise SurgtoolError(f'{name} is {value!r}, not a number')
+    return result
+
+
+def checked(box: Box) -> Box:
+    """`box`, if it has an area."""
+    if box[2] <= box[0] or box[3] <= box[1]:
+        raise SurgtoolError(f'the box {_spelled(box)} must have x2 above x1 and y2 above y1')
+    return box
+
+
+def clipped(box: Box, size: tuple[float, float]) -> Box:
+    """The part of `box` that is inside a picture of that width and height."""
+    x1, y1, x2, y2 = checked(box)
+    width, height = map(float, size)
+    if x2 <= 0 or y2 <= 0 or x1 >= width or y1 >= height:
+        raise SurgtoolError(f'the box {_spelled(box)} is outside the {width:g}x{height:g} picture')
+    return max(x1, 0.0), max(y1, 0.0), min(x2, width), min(y2, height)
+
+
+def _spelled(box: Box) -> str:
+    return f'({", ".join(f"{side:g}" for side in box)})'

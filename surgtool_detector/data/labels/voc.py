@@ -1,0 +1,147 @@
+"""Pascal VOC: an XML file per image, and lists that split them."""
+
+import logging
+from functools import cache
+from pathlib import Path
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from surgtool_detector.data.labels.values import clipped, located, number
+from surgtool_detector.data.paths import files_in, named_path, read_text
+from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size, is_image
+from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError
+
+log = logging.getLogger(__name__)
+
+_LINE = ' line'
+"""The attribute that holds an element's line number. No real one can have this name."""
+
+
+def voc_annotations(folder: Path) -> list[Path]:
+    """The XML files of a VOC data set, or of a plain folder of them."""
+    if annotations := _child(folder, 'Annotations'):
+        return files_in(annotations, ('.xml',), deep=True)
+    return files_in(folder, ('.xml',))
+
+
+def is_split_list(path: Path) -> bool:
+    """Whether `path` is a list of image names inside a VOC data set."""
+    return path.suffix.lower() == '.txt' and _root_of_list(path) is not None
+
+
+def read_voc(path: Path, split: str) -> list[LabelledFrame]:
+    """The frames of a split list, of one XML file, or of a folder.
+
+    A folder that has split lists stands for the one called `split`.
+    """
+    if path.is_dir():
+        lists = files_in(path / 'ImageSets', ('.txt',), deep=True)
+        if lists:
+            path = _pick_list(path, lists, split)
+    if path.is_dir():
+        files = voc_annotations(path)
+    else:
+        files = _listed(path) if is_split_list(path) else [path]
+    images_for = cache(_images_for)
+    return [_read_xml(file, images_for(file.absolute().parent)) for file in files]
+
+
+def _pick_list(folder: Path, lists: list[Path], split: str) -> Path:
+    """The list called `split`, or the only one. Those in Main are the ones for detection."""
+    lists = [each for each in lists if each.parent.name == 'Main'] or lists
+    fitting = [each for each in lists if each.stem == split or len(lists) == 1]
+    if not fitting:
+        raise SurgtoolError(f'{folder} has no {split}.txt; name a split list, such as {lists[0]}')
+    log.warning(f'{folder}: using the split list {fitting[0].name}')
+    return fitting[0]
+
+
+def _child(folder: Path, name: str) -> Path | None:
+    return next((p for p in (folder / name, folder / name.lower()) if p.is_dir()), None)
+
+
+def _root_of_list(path: Path) -> Path | None:
+    return next((p for p in path.resolve().parents[:3] if _child(p, 'Annotations')), None)
+
+
+def _listed(path: Path) -> list[Path]:
+    root = _root_of_list(path)
+    annotations = _child(root, 'Annotations') if root else None
+    assert annotations is not None
+    files = []
+    for line, text in enumerate(read_text(path).splitlines(), 1):
+        words = text.split()
+        if not words:
+            continue
+        # A class's own list adds whether each image shows that class.
+        name = text.rsplit(maxsplit=1)[0] if words[1:] and words[-1] in ('1', '0', '-1') else text
+        file = named_path(annotations, name)
+        file = file.with_suffix('.xml') if is_image(file) else Path(f'{file}.xml')
+        if not file.exists():
+            raise SurgtoolError(f'{path}, line {line}: {file} does not exist')
+        files.append(file)
+    return files
+
+
+def _images_for(folder: Path) -> dict[str, Path]:
+    """The images that XML files in `folder` may describe, by name without the suffix."""
+    places = [folder, folder.parent / 'JPEGImages', folder.parent / 'images']
+    for above in folder.parents:
+        if above.name.lower() == 'annotations':
+            places.append(above.parent / 'JPEGImages' / folder.relative_to(above))
+    return {image.stem: image for p in reversed(places) for image in files_in(p, IMAGE_SUFFIXES)}
+
+
+def _read_xml(path: Path, images: dict[str, Path]) -> LabelledFrame:
+    root = _parse(path)
+    if root.tag != 'annotation':
+        raise SurgtoolError(f'{path}: not Pascal VOC: it starts with <{root.tag}>')
+    # The file's own name comes first, because <filename> goes stale when files are renamed.
+    stated = named_path(Path(), root.findtext('filename', ''))
+    image = images.get(path.stem) or images.get(stated.stem)
+    if image is None:
+        raise SurgtoolError(f'{path}: its image is neither beside it nor in JPEGImages')
+    with located(path):
+        width, height = (
+            number(root.findtext(f'size/{side}', '').strip() or 0, side)
+            for side in ('width', 'height')
+        )
+    size = (width, height) if width > 0 and height > 0 else image_size(image)
+    labels = tuple(_label(each, size, path) for each in root.findall('object'))
+    return LabelledFrame(image.resolve(), 0, labels)
+
+
+def _label(element: Element, size: tuple[float, float], path: Path) -> Detection:
+    name, box = element.findtext('name', '').strip(), element.find('bndbox')
+    if not name or box is None:
+        lack = '<bndbox>' if name else '<name>'
+        raise SurgtoolError(f'{path}, line {element.get(_LINE)}: the object has no {lack}')
+    with located(f'{path}, line {box.get(_LINE)}'):
+        sides = {
+            side: number(box.findtext(side), side) for side in ('xmin', 'ymin', 'xmax', 'ymax')
+        }
+    for low, high in (('xmin', 'xmax'), ('ymin', 'ymax')):
+        if sides[high] < sides[low]:
+            raise SurgtoolError(
+                f'{path}, line {box.findall(high)[0].get(_LINE)}: '
+                f'{high} {sides[high]:g} is below {low} {sides[low]:g}'
+            )
+    with located(f'{path}, line {box.get(_LINE)}'):
+        # VOC counts pixels from 1, and a box includes its last one.
+        corners = (sides['xmin'] - 1, sides['ymin'] - 1, sides['xmax'], sides['ymax'])
+        return Detection(name, clipped(corners, size))
+
+
+def _parse(path: Path) -> Element:
+    """Like `ElementTree.parse`, but each element knows its line."""
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler = lambda tag, _: builder.start(
+        tag, {_LINE: str(parser.CurrentLineNumber)}
+    )
+    parser.EndElementHandler = builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(path.read_bytes(), True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise SurgtoolError(f'{path}: not valid XML: {error}') from error
+    return builder.close()

@@ -1,0 +1,146 @@
+"""The figures: one scoring code for training, for `evaluate` and for any detector's output."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surgtool_detector.data.sources.stills import is_image
+from surgtool_detector.detection import Detection, Floats, LabelledFrame
+from surgtool_detector.evaluation.identity import Identities, follow_identities
+from surgtool_detector.evaluation.matching import Indices, Mask, Matches
+
+RECALLS = np.linspace(0, 1, 101)
+DISTANCES = np.arange(0, 101)
+"""In pixels."""
+
+
+def score(
+    truth: Sequence[LabelledFrame], found: Sequence[Sequence[Detection]], threshold: float
+) -> dict[str, Any]:
+    """Score `found[i]` against `truth[i]`, overall, by class and by source.
+
+    AP is COCO's, from all detections down to `MIN_SCORE`. The other figures count only those at
+    or above `threshold`. Rates run from 0 to 1, and errors are medians in pixels. A figure with
+    nothing to measure is None, except overall AP, precision and recall, which are then 0.
+    """
+    return summarise(Matches(truth, found, threshold))
+
+
+def summarise(matches: Matches) -> dict[str, Any]:
+    """`score`, for matches that are already made."""
+    identities = follow_identities(matches)
+    labels, detections = matches.labels, matches.detections
+    frames = np.arange(len(matches.frames))
+    all_labels, all_detections = np.arange(len(labels.frame)), np.arange(len(detections.frame))
+
+    overall = _figures(matches, identities, frames, all_labels, all_detections)
+    overall |= {name: overall[name] or 0.0 for name in ('ap50', 'ap', 'precision', 'recall')}
+
+    classes, curves = {}, {}
+    of_class = (_groups(each.kind, len(matches.classes)) for each in (labels, detections))
+    for name, own_labels, own_detections in zip(matches.classes, *of_class, strict=True):
+        classes[name] = _figures(matches, identities, frames, own_labels, own_detections)
+        if len(own_labels):
+            errors = matches.centre_error[own_labels]
+            curves[name] = {
+                'precision': _precisions(matches, own_detections, len(own_labels))[0].tolist(),
+                'accuracy': (errors[:, None] <= DISTANCES).mean(axis=0).tolist(),
+            }
+
+    names, source = _source_of_frames(matches.frames)
+    keys = (source, source[labels.frame], source[detections.frame])
+    sources = {
+        name: _figures(matches, identities, *rows)
+        for name, *rows in zip(names, *(_groups(key, len(names)) for key in keys), strict=True)
+    }
+    return overall | {
+        'threshold': matches.threshold,
+        'classes': classes,
+        'sources': sources,
+        'curves': {'recall': RECALLS.tolist(), 'distance': DISTANCES.tolist(), 'classes': curves},
+    }
+
+
+def latency_percentiles(milliseconds: Sequence[float]) -> dict[str, float] | None:
+    """p50, p95, p99 and the highest."""
+    if not len(milliseconds):
+        return None
+    values = np.percentile(milliseconds, (50, 95, 99, 100)).tolist()
+    return dict(zip(('p50', 'p95', 'p99', 'max'), values, strict=True))
+
+
+def _figures(
+    matches: Matches, identities: Identities, frames: Indices, labels: Indices, detections: Indices
+) -> dict[str, Any]:
+    """The figures for some rows of the frames, the labels and the detections."""
+    kinds, counts = np.unique(matches.labels.kind[labels], return_counts=True)
+    kind = matches.detections.kind[detections]
+    precisions = np.array(
+        [_precisions(matches, detections[kind == k], n) for k, n in zip(kinds, counts, strict=True)]
+    )
+    confident = detections[matches.confident[detections]]
+    confident_frames = matches.detections.frame[confident]
+    found, wrong = _count(matches.found[labels]), _count(matches.wrong_arm[labels])
+    empty = [frame for frame in frames.tolist() if not matches.frames[frame].instruments]
+    judged = _count(identities.judged[matches.labels.frame[labels]])
+    judged_detections = _count(identities.judged[confident_frames])
+    idf1 = _share(2 * _count(identities.kept[labels]), judged + judged_detections)
+    return {
+        'ap50': float(precisions[:, 0].mean()) if len(kinds) else None,
+        'ap': float(precisions.mean()) if len(kinds) else None,
+        'precision': _share(found, len(confident)),
+        'recall': _share(found, len(labels)),
+        **_errors('centre_error', matches.centre_error[labels]),
+        **_errors('tip_error', matches.tip_error[labels]),
+        'wrong_arm_rate': _share(wrong, found + wrong),
+        'id_switches': _count(identities.switched[labels]) if judged else None,
+        'idf1': idf1 if judged else None,
+        'false_alarm_rate': _share(_count(np.isin(empty, confident_frames)), len(empty)),
+        'false_alarms': _count(np.isin(confident_frames, empty)),
+        'frames': len(frames),
+        'empty_frames': len(empty),
+        'labels': len(labels),
+        'detections': len(confident),
+    }
+
+
+def _precisions(matches: Matches, detections: Indices, labels: int) -> Floats:
+    """IoU steps x `RECALLS`: the best precision at that recall or beyond, for one class."""
+    ranked = detections[np.argsort(-matches.detections.score[detections], kind='stable')]
+    hits = matches.hit[:, ranked].cumsum(axis=1)
+    precision = np.pad(hits / np.arange(1, len(ranked) + 1), ((0, 0), (0, 1)))
+    best = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    places = [np.searchsorted(row / labels, RECALLS) for row in hits]
+    return np.take_along_axis(best, np.array(places), axis=1)
+
+
+def _errors(name: str, distances: Floats) -> dict[str, Any]:
+    measured = distances[~np.isnan(distances)]
+    median, p95 = np.percentile(measured, (50, 95)).tolist() if len(measured) else (None, None)
+    return {name: median, f'{name}_p95': p95, f'{name}_count': len(measured)}
+
+
+def _source_of_frames(frames: Sequence[LabelledFrame]) -> tuple[list[str], Indices]:
+    """The sources' names, and each frame's place among them. Lone images go by their folder."""
+    places: dict[Path, int] = {}
+    place_of = {
+        source: places.setdefault(source.parent if is_image(source) else source, len(places))
+        for source in dict.fromkeys(frame.source for frame in frames)
+    }
+    return list(map(str, places)), np.array([place_of[frame.source] for frame in frames], np.intp)
+
+
+def _groups(keys: Indices, count: int) -> list[Indices]:
+    """For each key below `count`, the rows that have it."""
+    order = np.argsort(keys, kind='stable')
+    return np.split(order, np.searchsorted(keys[order], np.arange(1, count + 1)))[:count]
+
+
+def _count(mask: Mask) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
