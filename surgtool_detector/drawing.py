@@ -1,5 +1,7 @@
 """Boxes, tips, ids and heatmaps on a frame."""
 
+from __future__ import annotations
+
 import zlib
 from collections.abc import Sequence
 from typing import TypeAlias

@@ -32,7 +32,7 @@ class DetectionBag:
             self.write_serialised(f'/{topic}', stamp_ns, bytes(data))
 
     def write_serialised(self, topic: str, time_ns: int, data: bytes) -> None:
-        """Add an array as it came off the wire. Scoring takes `time_ns` less its stamp as latency."""
+        """Add an array as it came off the wire. `time_ns` less its stamp counts as latency."""
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
                 topic, DETECTIONS_TYPE, typestore=typestore()
