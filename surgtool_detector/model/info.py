@@ -1,0 +1,98 @@
+"""All that a weights file says about its tensors."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.geometry import Size
+
+FORMAT_VERSION = 1
+DEFAULT_WEIGHTS = Path(__file__).with_name('default.safetensors')
+MAX_CLASSES = 100
+SIZES: dict[str, tuple[Size, Size]] = {
+    'fast': ((512, 384), (256, 192)),
+    'paper': ((640, 480), (640, 480)),
+}
+"""Per preset, the size that a frame is stretched to, and the size that the hourglass sees."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """The settings that travel with the tensors."""
+
+    preset: str
+    classes: tuple[str, ...]
+    input_size: Size
+    hourglass_size: Size
+    width: float = 1.0
+    """A factor on the channel counts."""
+    mirrored: tuple[tuple[str, str], ...] = ()
+    """Pairs of classes that turn into each other in a mirror."""
+    has_tips: bool = True
+    threshold: float = 0.5
+    trained_on: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.preset not in SIZES:
+            raise ValueError(f'unknown preset {self.preset!r}')
+        if not 0 < len(set(self.classes)) == len(self.classes) <= MAX_CLASSES:
+            raise ValueError(f'a model has 1 to {MAX_CLASSES} classes, each named once')
+        if not 0 < self.width <= 4:
+            raise ValueError('the width must be above 0 and at most 4')
+        if not all(32 <= side <= 2048 for side in (*self.input_size, *self.hourglass_size)):
+            raise ValueError('input sizes must be 32 to 2048 pixels a side')
+        if not 0 <= self.threshold <= 1:
+            raise ValueError('the threshold must be from 0 to 1')
+
+    def to_metadata(self) -> dict[str, str]:
+        """Return the safetensors metadata: one JSON value per key."""
+        fields = {'format_version': FORMAT_VERSION, **asdict(self)}
+        return {key: json.dumps(value) for key, value in fields.items()}
+
+
+def weights_path(weights: str | Path | None) -> Path:
+    """Return the file that a user means: the shipped one for nothing or `default`."""
+    return DEFAULT_WEIGHTS if str(weights or '') in ('', 'default') else Path(str(weights)).expanduser()
+
+
+def read_info(path: Path) -> ModelInfo:
+    """Read a weights file's settings, or say why it is no model of ours."""
+    if not path.is_file():
+        cause = 'a folder, not a weights file' if path.is_dir() else 'no such weights file'
+        raise SurgtoolError(f'{path}: {cause}')
+    try:
+        with safe_open(path, framework='np') as file:
+            metadata = file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise SurgtoolError(f'{path}: {_why_unreadable(path, error)}') from error
+    if 'format_version' not in metadata:
+        raise SurgtoolError(f'{path}: not a surgtool model (its metadata has no format_version)')
+    try:
+        fields = {key: _frozen(json.loads(value)) for key, value in metadata.items()}
+        version = fields.pop('format_version')
+        if version != FORMAT_VERSION:
+            raise SurgtoolError(
+                f'{path}: weights format {version} is newer than this release reads '
+                f'({FORMAT_VERSION}); upgrade surgtool_detector'
+            )
+        return ModelInfo(**fields)  # type: ignore[arg-type]
+    except (TypeError, ValueError) as error:
+        raise SurgtoolError(f'{path}: damaged metadata: {error}') from error
+
+
+def _frozen(value: object) -> object:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _why_unreadable(path: Path, error: Exception) -> str:
+    try:
+        with path.open('rb') as file:
+            start = file.read(9)
+    except OSError as denied:
+        return str(denied.strerror)
+    if start[8:] != b'{' and start.startswith((b'PK\x03\x04', b'\x80')):
+        return 'a pickle, which is never loaded; give a .safetensors file from `surgtool train`'
+    return f'cut short, or not a .safetensors file ({error})'

@@ -1,0 +1,42 @@
+"""Building a preset, and its one-file form on disk."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from safetensors.torch import load_file, save
+
+from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.files import replacing
+from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.model.fast import FastCascade
+from surgtool_detector.model.info import ModelInfo, read_info
+from surgtool_detector.model.paper import PaperCascade
+
+PRESETS: dict[str, Callable[[ModelInfo], Cascade]] = {'fast': FastCascade, 'paper': PaperCascade}
+
+
+def build(info: ModelInfo) -> Cascade:
+    """Return the untrained network that `info` describes."""
+    return PRESETS[info.preset](info)
+
+
+def save_model(model: Cascade, path: Path) -> None:
+    """Write the tensors and `model.info`, whole or not at all."""
+    tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(tensors, model.info.to_metadata()))
+
+
+def load_model(path: Path) -> Cascade:
+    """Return the network in a weights file, on the CPU and ready for inference."""
+    model = build(read_info(path))
+    tensors = load_file(path)
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise SurgtoolError(f'{path}: damaged: its tensors hold NaN or infinity')
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise SurgtoolError(
+            f'{path}: its tensors do not fit the {model.info.preset} network that it names'
+        ) from error
+    return model.eval()
