@@ -25,6 +25,7 @@ TISSUES: dict[str, Colour] = {
     'fascia': (168, 142, 164),
     'clot': (72, 16, 20),
 }
+_DRAPES: list[Colour] = [(60, 115, 150), (55, 125, 105), (205, 205, 200), (30, 30, 32)]
 
 
 def tissue(rng: np.random.Generator, size: Size, kinds: list[str], wet: float) -> Picture:
@@ -64,7 +65,7 @@ def tissue(rng: np.random.Generator, size: Size, kinds: list[str], wet: float) -
 
 def bench(rng: np.random.Generator, size: Size) -> Picture:
     """Return creased cloth of any colour, with pads and pegs on it."""
-    drapes = [(60, 115, 150), (55, 125, 105), (205, 205, 200), (30, 30, 32), rng.uniform(0, 230, 3)]
+    drapes = [*_DRAPES, tuple(rng.uniform(0, 230, 3))]
     rgb = _flat(size, rng.normal(pick(rng, drapes), 10))
     for _ in range(rng.integers(10)):
         centre, axes = rng.uniform(0, size), rng.uniform(0.03, pick(rng, [0.1, 0.6]), 2) * size[0]

@@ -129,7 +129,7 @@ def _paste(
     if warped is not None:
         window, layer = warped
         alpha = cv2.extractChannel(layer, 3)
-        dim(rgb[window], ~alpha)
+        dim(rgb[window], cv2.bitwise_not(alpha))
         rgb[window] = cv2.add(rgb[window], cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB))
         np.copyto(owner[window], np.uint8(number), where=alpha > 127)
 
@@ -157,4 +157,4 @@ def _cast_shadows(rgb: Picture, layouts: list[list[_Quad]], strength: float) -> 
     quads = [(sprite, (corners + drop) / 4) for layout in layouts for sprite, corners in layout]
     cover = _cover(quads, (max(1, height // 4), max(1, width // 4)))
     soft = cv2.GaussianBlur(cover, (0, 0), max(0.5, width / 300))
-    dim(rgb, cv2.resize(~cv2.convertScaleAbs(soft, alpha=strength), (width, height)))
+    dim(rgb, cv2.resize(cv2.convertScaleAbs(soft, alpha=-strength, beta=255), (width, height)))

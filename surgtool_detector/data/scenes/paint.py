@@ -16,7 +16,7 @@ Colour = tuple[float, ...]
 
 def pick(rng: np.random.Generator, items: Sequence[Item]) -> Item:
     """Choose one item, keeping its type."""
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def noise(rng: np.random.Generator, size: Size, cells: Size) -> np.ndarray:

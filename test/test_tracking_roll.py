@@ -1,0 +1,73 @@
+"""The roll gauge, and turning pictures and boxes by quarter turns."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from surgtool_detector import Detection
+from surgtool_detector.data.scenes import Scene, rolled
+from surgtool_detector.tracking.roll import RollGauge, turn, turn_back
+
+SCENE = Scene(size=(200, 150))
+
+
+def rolled_gauge(degrees, step=2):
+    gauge = RollGauge()
+    for index, angle in enumerate([*np.arange(0, degrees, np.copysign(step, degrees))]):
+        gauge.update(rolled(*SCENE.frame(index), angle)[0])
+    view = rolled(*SCENE.frame(index), degrees)[0]
+    return gauge, view, hold(gauge, view, 0.3)
+
+
+def hold(gauge, view, seconds):
+    return [gauge.update(view) for _ in range(round(30 * seconds))][-1]
+
+
+@pytest.mark.parametrize(('degrees', 'turns'), [(30, 0), (80, 1), (-80, 3), (180, 2), (360, 0)])
+def test_a_steady_roll_is_followed_and_kept(degrees, turns):
+    gauge, view, reached = rolled_gauge(degrees)
+    assert gauge.degrees == pytest.approx(degrees, rel=0.05)
+    assert reached == hold(gauge, view, 10) == turns
+
+
+def test_moving_instruments_are_no_roll():
+    gauge = RollGauge()
+    for index in range(0, 360, 3):
+        gauge.update(SCENE.frame(index)[0], index / 30)
+        assert abs(gauge.degrees) < 3
+
+
+def test_a_cut_is_taken_to_be_upright():
+    gauge, _, _ = rolled_gauge(90)
+    assert hold(gauge, Scene(5, (120, 160)).frame(0)[0], 1) == 0
+
+
+def test_a_roll_outlasts_a_short_blackout_but_not_a_long_one():
+    gauge, view, _ = rolled_gauge(90)
+    assert hold(gauge, np.zeros_like(view), 2) == 1
+    assert hold(gauge, view, 2) == 1
+    assert hold(gauge, np.zeros_like(view), 4) == 0
+
+
+def test_noise_and_tiny_pictures_are_no_roll():
+    gauge, rng = RollGauge(), np.random.default_rng(0)
+    for index in range(60):
+        shape = [(1, 1, 3), (120, 160, 3), (120, 160, 3)][index % 3]
+        assert gauge.update(rng.integers(0, 256, shape, np.uint8), index) == 0
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(0, 3), st.integers(0, 20), st.integers(0, 10), st.integers(1, 9))
+def test_a_box_found_in_a_turned_picture_maps_back_exactly(turns, x, y, side):
+    rgb = np.zeros((20, 40, 3), np.uint8)
+    rgb[y : y + side, x : x + 2 * side] = 100
+    rgb[y, x] = 255
+    turned = turn(rgb, turns)
+    assert np.array_equal(turned, np.rot90(rgb, turns))
+    left, top, width, height = cv2.boundingRect(turned[..., 0].copy())
+    ((row, column),) = np.argwhere(turned[..., 0] == 255)
+    found = Detection('left', (left, top, left + width, top + height), (column + 0.5, row + 0.5))
+    expected = Detection('left', (x, y, x + 2 * side, y + side), (x + 0.5, y + 0.5))
+    assert turn_back(found, turns, (40, 20)) == expected
