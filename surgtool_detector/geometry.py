@@ -1,5 +1,7 @@
 """Coordinates and resizing, for training and inference alike."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -30,6 +32,14 @@ def check_picture(rgb: object) -> None:
         raise SurgtoolError(
             f'the frame is {rgb.shape[1]}x{rgb.shape[0]}; the limit is {MAX_SIDE} pixels a side'
         )
+
+
+def checked_region(crop: Sequence[int]) -> Region:
+    """Return a user's `crop` as a region."""
+    if len(crop) != 4 or any(v != int(v) for v in crop) or min(crop[:2]) < 0 or min(crop[2:]) < 1:
+        raise SurgtoolError(f'crop {list(crop)} is not x, y, width and height in whole pixels')
+    x, y, width, height = map(int, crop)
+    return x, y, width, height
 
 
 def cut(picture: Picture, region: Region) -> Picture:

@@ -1,5 +1,6 @@
 """The `surgtool` entry point."""
 
+import logging
 import pkgutil
 import sys
 from importlib import import_module
@@ -10,12 +11,19 @@ from surgtool_detector.cli import commands
 from surgtool_detector.detection import SurgtoolError
 
 app = typer.Typer(
-    help='Find surgical instruments in endoscope images.',
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.callback()
+def _start() -> None:
+    """Find surgical instruments in endoscope images."""
+    logging.basicConfig(format='surgtool: %(message)s')
+
+
 for module in pkgutil.iter_modules(commands.__path__):
     app.command()(getattr(import_module(f'{commands.__name__}.{module.name}'), module.name))
 

@@ -41,7 +41,7 @@ class FastCascade(Cascade):
         self.box_net = WindowVgg(info.width)
 
     def maps(self, small: Tensor) -> tuple[Tensor, Tensor]:
-        """Return heatmap logits (B, classes, h, w), and the box that each cell sees (B, 4, h, w)."""
+        """Return heatmap logits (B, classes, h, w), and the box seen by each cell (B, 4, h, w)."""
         raw = self.hourglass(normalise(small))
         sides = 0.08 * raw[:, -4:].clamp(-4, 3).exp()
         centres = cell_centres(raw)

@@ -55,7 +55,11 @@ class ModelInfo:
 
 def weights_path(weights: str | Path | None) -> Path:
     """Return the file that a user means: the shipped one for nothing or `default`."""
-    return DEFAULT_WEIGHTS if str(weights or '') in ('', 'default') else Path(str(weights)).expanduser()
+    return (
+        DEFAULT_WEIGHTS
+        if str(weights or '') in ('', 'default')
+        else Path(str(weights)).expanduser()
+    )
 
 
 def read_info(path: Path) -> ModelInfo:

@@ -1,0 +1,105 @@
+"""`surgtool train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from surgtool_detector.cli.options import ClassMap, Device, Out, Topic
+
+
+def train(
+    labels: Annotated[list[Path], typer.Argument(help='One or more sets of labels.')],
+    out: Out,
+    val: Annotated[
+        list[Path] | None, Option(help='Labels to validate on. [default: a fifth of LABELS]')
+    ] = None,
+    preset: Annotated[str | None, Option(help='fast or paper. [default: fast]')] = None,
+    epochs: Annotated[
+        int | None, Option(min=1, help="Passes over LABELS. [default: the recipe's]")
+    ] = None,
+    start_from: Annotated[
+        str | None, Option('--from', metavar='WEIGHTS', help='Fine-tune this model, or `default`.')
+    ] = None,
+    resume: Annotated[bool, Option('--resume', help='Carry on the run in --out.')] = False,
+    batch: Annotated[int, Option(min=2, help='Frames per step, in each process.')] = 16,
+    learning_rate: Annotated[
+        list[float] | None,
+        Option(min=0, help="Once per step of the recipe. [default: the recipe's]"),
+    ] = None,
+    width: Annotated[
+        float | None, Option(min=0.01, max=4, help='A factor on the channel counts. [default: 1]')
+    ] = None,
+    generated: Annotated[
+        float | None,
+        Option(min=0, max=0.9, help="The share of generated scenes. [default: the recipe's]"),
+    ] = None,
+    ground: Annotated[
+        list[Path] | None, Option(help='Labels of other frames, to cut bare tissue from.')
+    ] = None,
+    mirror: Annotated[
+        list[str] | None,
+        Option(help='What a flip does to the classes: A=B, same, or none. [default: left=right]'),
+    ] = None,
+    encoder: Annotated[
+        str, Option(help='pretrained (a download), its .safetensors file, or none.')
+    ] = 'pretrained',
+    class_map: ClassMap = None,
+    topic: Topic = None,
+    seed: Annotated[int, Option(min=0, help='Seeds the weights, order and augmentation.')] = 0,
+    device: Device = 'auto',
+    workers: Annotated[
+        int | None, Option(min=0, help='Processes that augment. [default: by the cores]')
+    ] = None,
+) -> None:
+    """Train or fine-tune a model, and write OUT/model.safetensors."""
+    from surgtool_detector.data.labels import parse_class_map
+    from surgtool_detector.training import run
+    from surgtool_detector.training.settings import Settings
+
+    settings = Settings(
+        labels=labels,
+        out=out,
+        val=val or (),
+        rename=parse_class_map(class_map or []),
+        topic=topic,
+        preset=preset,
+        width=width,
+        start_from=start_from,
+        encoder=encoder,
+        epochs=epochs,
+        batch=batch,
+        learning_rates=learning_rate or (),
+        generated=generated,
+        ground=ground or (),
+        mirror=mirror or (),
+        seed=seed,
+        device=device,
+        workers=workers,
+        resume=resume,
+    )
+    outcome = run.train(settings, _print_entry)
+    if outcome is None:
+        return
+    if outcome.before:
+        print(f'Before, on {outcome.held_out} held-out frames: {_figures(outcome.before)}')
+    if outcome.after:
+        print(f'After, on {outcome.held_out} held-out frames: {_figures(outcome.after)}')
+    if outcome.before and (outcome.after['ap'] or 0) <= (outcome.before['ap'] or 0):
+        print('The new model is no better than the one it started from: keep using that one.')
+    print(f'Wrote {outcome.model}')
+
+
+def _print_entry(entry: dict[str, Any]) -> None:
+    losses = ' '.join(f'{name} {value:.3f}' for name, value in entry['losses'].items())
+    figures = f' | {_figures(entry["validation"])}' if entry['validation'] else ''
+    print(f'epoch {entry["epoch"]:.0f}/{entry["epochs"]}: {losses}{figures}', flush=True)
+
+
+def _figures(figures: dict[str, Any]) -> str:
+    names = {'ap50': 'AP50', 'ap': 'AP50:95', 'precision': 'precision', 'recall': 'recall'}
+    parts = [f'{text} {100 * (figures[key] or 0):.1f}' for key, text in names.items()]
+    if figures['tip_error'] is not None:
+        parts.append(f'tip error {figures["tip_error"]:.1f} px')
+    return ', '.join(parts)

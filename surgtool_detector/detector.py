@@ -1,0 +1,76 @@
+"""Frame in, result out: the one path that the node, `predict` and `evaluate` share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from surgtool_detector.detection import Picture, Result, SurgtoolError
+from surgtool_detector.engines import choose_device, open_engine
+from surgtool_detector.engines.rows import to_detections
+from surgtool_detector.geometry import check_picture, checked_region, cut, spread
+from surgtool_detector.model.info import read_info, weights_path
+from surgtool_detector.tracking import Tracker
+
+
+class Detector:
+    """Finds instruments in one stream of frames, and gives each a lasting id.
+
+    Call it from one thread at a time. Whatever the user can mend raises `SurgtoolError`.
+    """
+
+    def __init__(
+        self,
+        weights: str | Path | None = None,
+        device: str = 'auto',
+        threshold: float | None = None,
+        crop: Sequence[int] | None = None,
+        track: bool = True,
+    ) -> None:
+        """Load `weights`, by default the shipped model, on `auto`, `cpu`, `cuda` or `cuda:N`.
+
+        With `crop`, as x, y, width and height, only that part is searched; results are still in
+        the whole frame's pixels. Without `track`, frames are independent and ids are empty.
+        """
+        path = weights_path(weights)
+        self.info = read_info(path)
+        self.classes = self.info.classes
+        self.has_tips = self.info.has_tips
+        self.default_threshold = self.info.threshold
+        self.threshold = self.default_threshold if threshold is None else threshold
+        self.device = choose_device(device)
+        self._crop = None if crop is None else checked_region(crop)
+        self._engine = open_engine(path, self.device)
+        self._tracker = (
+            Tracker(self.classes, self.info.mirrored, self.default_threshold) if track else None
+        )
+
+    @property
+    def threshold(self) -> float:
+        """The lowest score that is returned. It may be changed between frames."""
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        if not 0 <= value <= 1:
+            raise SurgtoolError(f'the threshold must be from 0 to 1, not {value}')
+        self._threshold = float(value)
+
+    def reset(self) -> None:
+        """Forget every instrument: the next frame starts a new stream."""
+        if self._tracker:
+            self._tracker.reset()
+
+    def __call__(self, rgb: Picture, stamp: float | None = None) -> Result:
+        """Detect in an H x W x 3 uint8 frame, taken at `stamp` seconds."""
+        check_picture(rgb)
+        size = (rgb.shape[1], rgb.shape[0])
+        region = self._crop or (0, 0, *size)
+        threshold = self.threshold
+        # The tracker sees every confident detection, so a raised threshold changes no id.
+        lowest = min(threshold, self.default_threshold)
+        rows, heatmaps = self._engine(cut(rgb, region), lowest)
+        detections = to_detections(rows, self.info, region, lowest)
+        if self._tracker:
+            detections = self._tracker.update(detections, region[2:], stamp)
+        return Result(
+            [d for d in detections if d.score >= threshold], spread(heatmaps, region, size)
+        )

@@ -1,0 +1,75 @@
+"""The CPU engine: the cascade's two halves, compiled by OpenVINO."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surgtool_detector.detection import Floats, Picture
+from surgtool_detector.engines.cache import cached
+from surgtool_detector.geometry import resize
+from surgtool_detector.model.info import read_info
+
+# Importing OpenVINO imports its model converter, which reports the import to an analytics server.
+# We don't use the converter, and OpenVINO does without it where it cannot be imported.
+_CONVERTER = 'openvino.tools.ovc'
+sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
+import openvino  # noqa: E402
+
+if sys.modules[_CONVERTER] is None:
+    del sys.modules[_CONVERTER]
+
+_SETTINGS = {
+    'PERFORMANCE_HINT': 'LATENCY',
+    # Left alone, it would take 16 bits on some processors, which is too coarse for coordinates.
+    'INFERENCE_PRECISION_HINT': 'f32',
+    # The camera and the controller share these cores.
+    'ENABLE_CPU_PINNING': False,
+}
+
+
+class CpuEngine:
+    """Runs the box net only on the candidates that can still reach the threshold."""
+
+    def __init__(self, weights: Path) -> None:
+        self._info = read_info(weights)
+        core = openvino.Core()
+        locate, refine = (
+            core.read_model(part) for part in cached(weights, lambda: _export(weights))
+        )
+        self._locate = core.compile_model(locate, 'CPU', _SETTINGS).create_infer_request()
+        # A fixed shape is quicker than a free one. In `paper`, one run serves every class.
+        most = locate.output('candidates').shape[0]
+        self._counts = [n for n in (1, 2, 3, 4) if n < most and self._info.preset == 'fast'] + [
+            most
+        ]
+        self._refine: list[Any] = []
+        for count in self._counts:
+            refine.reshape({'candidates': [count, 6]})
+            self._refine.append(core.compile_model(refine, 'CPU', _SETTINGS).create_infer_request())
+
+    def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
+        picture = resize(frame, self._info.input_size)
+        small = resize(picture, self._info.hourglass_size)
+        heatmaps, candidates = _run(self._locate, small[None])
+        wanted = np.count_nonzero(candidates[:, 0] >= threshold)
+        if not wanted:
+            return np.empty((0, 8), np.float32), heatmaps[0]
+        which = np.searchsorted(self._counts, wanted)
+        (rows,) = _run(
+            self._refine[which], picture[None], heatmaps, candidates[: self._counts[which]]
+        )
+        return rows, heatmaps[0]
+
+
+def _run(request: Any, *inputs: np.ndarray) -> tuple[Floats, ...]:
+    return request.infer(inputs, share_inputs=True).to_tuple()
+
+
+def _export(weights: Path) -> Sequence[bytes]:
+    from surgtool_detector.engines.onnx import export_halves
+    from surgtool_detector.model.weights import load_model
+
+    return export_halves(load_model(weights))

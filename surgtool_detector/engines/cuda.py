@@ -1,0 +1,81 @@
+"""The CUDA engine: one graph from the 8-bit frame to the boxes, resizing included."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surgtool_detector.detection import Floats, Picture
+from surgtool_detector.engines.folding import folded
+from surgtool_detector.geometry import resize
+from surgtool_detector.model.cascade import Cascade
+
+log = logging.getLogger(__name__)
+
+RESIZED_ON_GPU = (480, 640, 3)
+"""The frame shape that the graph resizes itself.
+
+Any other is first brought to the model's size on the CPU. For large frames that is quicker than
+copying them whole, and a camera that changes its size never waits for a new graph.
+"""
+
+Network = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+
+class CudaEngine:
+    """Half precision, folded BatchNorm, pinned buffers, and kernels fused by `torch.compile`."""
+
+    def __init__(self, model: Cascade, device: str) -> None:
+        self._device, self._size = torch.device(device), model.info.input_size
+        network = folded(model, torch.float16).to(self._device)
+        shapes = {RESIZED_ON_GPU, (self._size[1], self._size[0], 3)}
+        with torch.cuda.device(self._device):
+            try:
+                fused = torch.compile(network, dynamic=False, fullgraph=True)
+                self._graphs = {shape: _Graph(fused, shape) for shape in shapes}
+            except Exception as error:  # It needs Triton, a C compiler and a writable cache.
+                log.warning('torch.compile failed, so kernels are not fused: %.200r', error)
+                self._graphs = {shape: _Graph(network, shape) for shape in shapes}
+
+    def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
+        if frame.shape not in self._graphs:
+            frame = resize(frame, self._size)
+        with torch.cuda.device(self._device):
+            return self._graphs[frame.shape](frame)
+
+
+class _Graph:
+    """Upload, network and download, captured for one frame shape on the current device."""
+
+    @torch.no_grad()
+    def __init__(self, network: Network, shape: tuple[int, int, int]) -> None:
+        self._network = network  # The graph points into its weights.
+        self._stream = torch.cuda.Stream()
+        self._frame = torch.zeros(shape, dtype=torch.uint8, pin_memory=True)
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with (
+            torch.cuda.stream(self._stream),
+            torch.backends.cudnn.flags(enabled=True, benchmark=True),
+        ):
+            self._uploaded = self._frame.cuda()
+            for _ in range(3):  # Compiling and choosing kernels cannot happen during a capture.
+                outputs = network(self._uploaded)
+            self._results = [torch.empty(o.shape, dtype=o.dtype, pin_memory=True) for o in outputs]
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(
+                self._graph, stream=self._stream, capture_error_mode='thread_local'
+            ):
+                self._uploaded.copy_(self._frame, non_blocking=True)
+                for result, output in zip(self._results, network(self._uploaded), strict=True):
+                    result.copy_(output.contiguous(), non_blocking=True)
+        self._frame_view = self._frame.numpy()
+        self._rows, self._heatmaps = (result.numpy() for result in self._results)
+
+    def __call__(self, frame: Picture) -> tuple[Floats, Floats]:
+        np.copyto(self._frame_view, frame)
+        with torch.cuda.stream(self._stream):
+            self._graph.replay()
+        self._stream.synchronize()
+        return self._rows.copy(), self._heatmaps.copy()

@@ -1,0 +1,1 @@
+"""Training. `run.train` is the way in; it needs no ROS."""

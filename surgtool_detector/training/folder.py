@@ -1,0 +1,113 @@
+"""A run's folder: its settings, checkpoint, history and model, each written whole or not at all."""
+
+import fcntl
+import json
+import os
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+from torch.optim import Optimizer
+
+from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.files import replacing
+from surgtool_detector.training.loop import Trainer
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    stage: int = 0
+    samples: int = 0
+    """Seen in this stage."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+class RunFolder:
+    """Guards against overwriting another run, and carries this one over a restart."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = path / 'model.safetensors'
+        self._checkpoint = path / 'checkpoint.safetensors'
+        self._settings = path / 'settings.json'
+
+    def check(self, settings: dict[str, Any], resume: bool) -> None:
+        """Refuse a folder that holds another run. `settings` are those that define this one."""
+        if not (self.model.exists() or self._checkpoint.exists()):
+            return
+        if not resume:
+            raise SurgtoolError(
+                f'{self.path} holds an earlier run: give another --out, or --resume'
+            )
+        try:
+            with safe_open(self._checkpoint, framework='pt') as file:
+                earlier = json.loads(file.metadata()['settings'])
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise SurgtoolError(f'{self._checkpoint}: cannot resume from it: {error}') from error
+        changed = [
+            key for key, now in json.loads(json.dumps(settings)).items() if earlier.get(key) != now
+        ]
+        if changed:
+            raise SurgtoolError(
+                f'{self.path} was started with other {", ".join(changed)}: '
+                f'resume with those in {self._settings.name}, or give another --out'
+            )
+
+    def claim(self) -> int:
+        """Lock the folder against a second run, until the returned descriptor is closed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise SurgtoolError(f'{self.path} is in use by a run that is still going') from None
+        return descriptor
+
+    def write_settings(self, settings: dict[str, Any]) -> None:
+        """Record all the settings, for people to read."""
+        with replacing(self._settings) as scratch:
+            scratch.write_text(json.dumps(settings, indent=2, default=str) + '\n')
+
+    def save(
+        self, trainer: Trainer, optimiser: Optimizer, position: Position, settings: dict[str, Any]
+    ) -> None:
+        """Write the checkpoint."""
+        parts = {'model': trainer.model.state_dict(), 'result': trainer.result.state_dict()}
+        parts |= {str(index): state for index, state in optimiser.state_dict()['state'].items()}
+        tensors = {
+            f'{part}/{name}': tensor.cpu().contiguous()
+            for part, state in parts.items()
+            for name, tensor in state.items()
+        }
+        metadata = {'position': json.dumps(asdict(position)), 'settings': json.dumps(settings)}
+        with replacing(self._checkpoint) as scratch:
+            scratch.write_bytes(save(tensors, metadata))
+
+    def restore(self, trainer: Trainer, optimisers: list[Optimizer]) -> Position:
+        """Load the checkpoint, if there is one, and return where it stood."""
+        if not self._checkpoint.exists():
+            return Position()
+        with safe_open(self._checkpoint, framework='pt') as file:
+            position = Position(**json.loads(file.metadata()['position']))
+        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in load_file(self._checkpoint).items():
+            part, name = key.split('/')
+            parts[part][name] = tensor
+        trainer.model.load_state_dict(parts.pop('model'))
+        trainer.result.load_state_dict(parts.pop('result'))
+        optimiser = optimisers[position.stage]
+        state = {int(index): values for index, values in parts.items()}
+        optimiser.load_state_dict({**optimiser.state_dict(), 'state': state})
+        # Fused optimisers need their moments laid out in memory as the parameters are.
+        for parameter, moments in optimiser.state.items():
+            for name, moment in moments.items():
+                if moment.shape == parameter.shape:
+                    moments[name] = parameter.detach().clone().copy_(moment)
+        return position

@@ -1,0 +1,38 @@
+"""What a preset tells the one training loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+Losses = Callable[[Tensor, Tensor], dict[str, Tensor]]
+"""From 8-bit pictures (B, H, W, 3) and label rows (B, M, 7) to named losses, which are summed."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stretch of training with one optimiser."""
+
+    name: str
+    losses: Losses
+    frozen: Sequence[nn.Module]
+    """Neither their parameters nor their BatchNorm statistics change."""
+    optimiser: Optimizer
+    rate: Callable[[float, float], float]
+    """The learning rate's factor, given the share of the stage that is done and the epoch."""
+    averaged: bool = False
+    """Whether the result is a running average of the weights."""
+    max_gradient: float | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The stages, in order, and the defaults that suit them."""
+
+    stages: Sequence[Stage]
+    samples: int
+    """The default length of each stage."""
+    generated: float
+    """The default share of generated scenes, where the classes are the two sides."""
+    variety: float

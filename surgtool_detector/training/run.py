@@ -1,0 +1,166 @@
+"""A training run from start to finish: steps, with validation and checkpoints between them."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import torch
+from torch import Tensor
+
+from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.model.weights import save_model
+from surgtool_detector.progress import progress
+from surgtool_detector.training import pictures
+from surgtool_detector.training.folder import Position, RunFolder
+from surgtool_detector.training.loop import Trainer
+from surgtool_detector.training.plan import Plan, identity, make_plan, read_inputs
+from surgtool_detector.training.recipe import Stage
+from surgtool_detector.training.settings import Settings
+from surgtool_detector.training.team import Team, join
+from surgtool_detector.training.validation import validate
+
+REPORTS = 20
+"""Per stage, and at most one per epoch."""
+CHECKPOINT_SECONDS = 60
+NOISE = 0.02
+"""An earlier model is kept only while it beats the latest by more than this much AP."""
+
+Report = Callable[[dict[str, Any]], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run made. The figures are those of `validate`, and empty where there are none."""
+
+    model: Path
+    held_out: int
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+def train(settings: Settings, report: Report = lambda _: None) -> Outcome | None:
+    """Train, calling `report` with each entry of the history. Only the leader gets an outcome."""
+    with join(settings.device) as team, ExitStack() as cleanup:
+        inputs, folder = read_inputs(settings), RunFolder(settings.out)
+        defining = identity(settings, inputs)
+        if team.leads:
+            cleanup.callback(os.close, folder.claim())
+        folder.check(defining, settings.resume)
+        team.meet()
+        cleanup.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(0)  # Its pool would fight torch's, and doesn't survive a fork.
+        plan = make_plan(settings, inputs, team.device)
+        return _Run(settings, defining, plan, team, folder, report).finish()
+
+
+class _Run:
+    def __init__(
+        self,
+        settings: Settings,
+        defining: dict[str, Any],
+        plan: Plan,
+        team: Team,
+        folder: RunFolder,
+        report: Report,
+    ) -> None:
+        self.settings, self.defining, self.plan = settings, defining, plan
+        self.team, self.folder, self.report = team, folder, report
+        self.trainer = Trainer(plan.model, team, settings.seed)
+        self.before = self._validate() if settings.start_from and team.leads else {}
+        self.position = folder.restore(self.trainer, [s.optimiser for s in plan.recipe.stages])
+
+    def finish(self) -> Outcome | None:
+        self.team.meet()
+        if self.team.leads:
+            used = {'epochs': self.plan.epochs, 'generated': self.plan.samples.generated}
+            self.folder.write_settings(asdict(self.settings) | used | asdict(self.plan.model.info))
+            pictures.save_batch(self.plan.samples, self.folder.path / 'batch.jpg')
+        for index, stage in enumerate(self.plan.recipe.stages):
+            if index > self.position.stage:
+                self.position = Position(index, 0, self.position.history)
+            if index == self.position.stage:
+                self._run_stage(stage)
+        if not self.team.leads:
+            return None
+        after = [entry for entry in self.position.history if entry['kept']][-1]['validation']
+        return Outcome(self.folder.model, len(self.plan.held), self.before, after)
+
+    def _run_stage(self, stage: Stage) -> None:
+        plan, team, batch = self.plan, self.team, self.settings.batch
+        stride = batch * team.size
+        total = math.ceil(plan.epochs * plan.samples.per_epoch / stride)
+        first = self.position.samples // stride
+        starts = range(first * stride + team.rank * batch, total * stride, stride)
+        on_gpu = team.device.type == 'cuda'
+        batches = plan.samples.batches(
+            (range(start, start + batch) for start in starts), self._workers(on_gpu), pin=on_gpu
+        )
+        steps = self.trainer.steps(stage, batches, first, total, plan.samples.per_epoch / stride)
+        if not team.leads:
+            for _ in steps:
+                pass
+            return
+        self.folder.save(self.trainer, stage.optimiser, self.position, self.defining)
+        every = math.ceil(total / min(REPORTS, plan.epochs))
+        losses, saved_at = [], time.monotonic()
+        for step, latest in enumerate(
+            progress(steps, f'Training the {stage.name}', len(starts)), first + 1
+        ):
+            losses.append(latest)
+            self.position.samples = step * stride
+            reporting = step % every == 0 or step == total
+            if reporting or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                means = self._means(losses)
+                if reporting:
+                    self._review(stage, means)
+                    losses = []
+                self.folder.save(self.trainer, stage.optimiser, self.position, self.defining)
+                saved_at = time.monotonic()
+
+    def _workers(self, on_gpu: bool) -> int:
+        if self.settings.workers is not None:
+            return self.settings.workers
+        cores = len(os.sched_getaffinity(0)) // self.team.size
+        return min(16, max(1, cores - 1)) if on_gpu else min(4, cores // 4)
+
+    def _means(self, losses: Sequence[dict[str, Tensor]]) -> dict[str, float]:
+        means = {name: torch.stack([x[name] for x in losses]).mean().item() for name in losses[0]}
+        if not math.isfinite(sum(means.values())):
+            raise SurgtoolError('the loss is no longer finite: try a lower --learning-rate')
+        return means
+
+    def _validate(self) -> dict[str, Any]:
+        plan = self.plan
+        return validate(self.trainer.result, plan.held, plan.held_pictures) if plan.held else {}
+
+    def _review(self, stage: Stage, losses: dict[str, float]) -> None:
+        """Validate, keep the model unless an earlier one was clearly better, and report."""
+        history, whole = self.position.history, stage is self.plan.recipe.stages[-1]
+        figures = self._validate() if whole else {}
+        best = max((entry['validation'].get('ap') or 0 for entry in history), default=0)
+        kept = whole and (figures.get('ap') or 0) >= best - NOISE
+        epoch = self.position.samples / self.plan.samples.per_epoch
+        history.append(
+            {
+                'stage': stage.name,
+                'epoch': round(self.position.stage * self.plan.epochs + epoch, 1),
+                'epochs': self.plan.epochs * len(self.plan.recipe.stages),
+                'losses': losses,
+                'validation': figures,
+                'kept': kept,
+            }
+        )
+        if kept:
+            model = self.trainer.result
+            model.info = replace(
+                model.info, threshold=figures.get('threshold', model.info.threshold)
+            )
+            save_model(model, self.folder.model)
+        pictures.save_curves(history, self.folder.path / 'curves.png')
+        self.report(history[-1])

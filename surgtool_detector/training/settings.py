@@ -1,0 +1,57 @@
+"""What a user asks of a training run, and what follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from surgtool_detector.detection import SurgtoolError
+
+SIDES = ('left', 'right')
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `surgtool train`. None leaves the choice to the preset's recipe."""
+
+    labels: Sequence[Path]
+    out: Path
+    val: Sequence[Path] = ()
+    rename: dict[str, str] = field(default_factory=dict)
+    topic: str | None = None
+    preset: str | None = None
+    width: float | None = None
+    start_from: str | None = None
+    encoder: str = 'pretrained'
+    epochs: int | None = None
+    batch: int = 16
+    learning_rates: Sequence[float] = ()
+    generated: float | None = None
+    ground: Sequence[Path] = ()
+    mirror: Sequence[str] = ()
+    seed: int = 0
+    device: str = 'auto'
+    workers: int | None = None
+    resume: bool = False
+
+
+def mirror_pairs(
+    classes: Sequence[str], asked: Sequence[str]
+) -> tuple[tuple[str, str], ...] | None:
+    """Return the classes that swap in a mirror, or None where frames may not be mirrored.
+
+    A flip would give `PSM1` and `PSM2` contradictory labels, so unless `asked` says otherwise
+    only `left` and `right` are mirrored.
+    """
+    if not asked:
+        return (SIDES,) if set(classes) == set(SIDES) else None
+    if list(asked) == ['none']:
+        return None
+    if list(asked) == ['same']:
+        return ()
+    pairs = tuple((text.partition('=')[0], text.partition('=')[2]) for text in asked)
+    named = [name for pair in pairs for name in pair]
+    if len(set(named)) < len(named) or not set(named) <= set(classes):
+        raise SurgtoolError(
+            f'--mirror takes none, same, or pairs A=B of the classes {", ".join(classes)}'
+        )
+    return pairs

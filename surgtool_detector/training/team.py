@@ -1,0 +1,46 @@
+"""The processes of a run: one, or several under `torchrun`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+
+from surgtool_detector.engines import choose_device
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process's place among them. Only the leader, rank 0, validates and writes."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def meet(self) -> None:
+        """Wait for all the others."""
+        if self.size > 1:
+            dist.barrier()
+
+
+@contextmanager
+def join(device: str) -> Iterator[Team]:
+    """Join the processes that `torchrun` started, each on its own GPU where there are GPUs."""
+    chosen = torch.device(choose_device(device))
+    if not dist.is_torchelastic_launched():
+        yield Team(chosen)
+        return
+    if chosen.type == 'cuda':
+        chosen = torch.device(choose_device(f'cuda:{os.environ["LOCAL_RANK"]}'))
+        torch.cuda.set_device(chosen)
+    dist.init_process_group('nccl' if chosen.type == 'cuda' else 'gloo')
+    try:
+        yield Team(chosen, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()
