@@ -8,7 +8,8 @@ from surgtool_detector.engines import choose_device, open_engine
 from surgtool_detector.engines.rows import to_detections
 from surgtool_detector.geometry import check_picture, checked_region, cut, spread
 from surgtool_detector.model.info import read_info, weights_path
-from surgtool_detector.tracking import Tracker
+from surgtool_detector.tracking import RollGauge, Tracker
+from surgtool_detector.tracking.upright import detection_turned_back, heatmaps_turned_back, turn
 
 
 class Detector:
@@ -42,6 +43,8 @@ class Detector:
         self._tracker = (
             Tracker(self.classes, self.info.mirrored, self.default_threshold) if track else None
         )
+        # Only classes that are sides depend on which way is up.
+        self._roll = RollGauge() if track and self.info.mirrored else None
 
     @property
     def threshold(self) -> float:
@@ -55,9 +58,11 @@ class Detector:
         self._threshold = float(value)
 
     def reset(self) -> None:
-        """Forget every instrument: the next frame starts a new stream."""
+        """Forget every instrument: the next frame starts a new stream, and counts as upright."""
         if self._tracker:
             self._tracker.reset()
+        if self._roll:
+            self._roll.reset()
 
     def __call__(self, rgb: Picture, stamp: float | None = None) -> Result:
         """Detect in an H x W x 3 uint8 frame, taken at `stamp` seconds."""
@@ -67,8 +72,14 @@ class Detector:
         threshold = self.threshold
         # The tracker sees every confident detection, so a raised threshold changes no id.
         lowest = min(threshold, self.default_threshold)
-        rows, heatmaps = self._engine(cut(rgb, region), lowest)
+        view = cut(rgb, region)
+        turns = self._roll.update(view, stamp) if self._roll else 0
+        upright = turn(view, turns, self.info.input_size) if turns else view
+        rows, heatmaps = self._engine(upright, lowest)
         detections = to_detections(rows, self.info, region, lowest)
+        if turns:
+            detections = [detection_turned_back(d, turns, region) for d in detections]
+            heatmaps = heatmaps_turned_back(heatmaps, turns)
         if self._tracker:
             detections = self._tracker.update(detections, region[2:], stamp)
         return Result(

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from surgtool_detector import Detection
 from surgtool_detector.data.scenes import Scene, rolled
-from surgtool_detector.tracking.roll import RollGauge, turn, turn_back
+from surgtool_detector.tracking import RollGauge
+from surgtool_detector.tracking.upright import detection_turned_back, heatmaps_turned_back, turn
 
 SCENE = Scene(size=(200, 150))
 
@@ -59,15 +60,18 @@ def test_noise_and_tiny_pictures_are_no_roll():
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
-@given(st.integers(0, 3), st.integers(0, 20), st.integers(0, 10), st.integers(1, 9))
-def test_a_box_found_in_a_turned_picture_maps_back_exactly(turns, x, y, side):
+@given(st.integers(1, 3), st.integers(0, 10), st.integers(0, 5), st.integers(1, 4))
+def test_what_is_found_in_a_turned_picture_maps_back(turns, column, row, side):
+    x, y, side = 2 * column, 2 * row, 2 * side  # Even, so that halving a side blurs nothing.
     rgb = np.zeros((20, 40, 3), np.uint8)
-    rgb[y : y + side, x : x + 2 * side] = 100
-    rgb[y, x] = 255
-    turned = turn(rgb, turns)
-    assert np.array_equal(turned, np.rot90(rgb, turns))
-    left, top, width, height = cv2.boundingRect(turned[..., 0].copy())
-    ((row, column),) = np.argwhere(turned[..., 0] == 255)
-    found = Detection('left', (left, top, left + width, top + height), (column + 0.5, row + 0.5))
-    expected = Detection('left', (x, y, x + 2 * side, y + side), (x + 0.5, y + 0.5))
-    assert turn_back(found, turns, (40, 20)) == expected
+    rgb[y : y + side, x : x + 2 * side] = 255
+    turned = turn(rgb, turns, (40, 20))[..., 0]
+    left, top, width, height = cv2.boundingRect((turned > 127).astype(np.uint8))
+    box = 7 + left, 3 + top, 7 + left + width, 3 + top + height
+    found = Detection('left', box, (box[0] + width / 2, box[1] + height / 2))
+
+    back = detection_turned_back(found, turns, (7, 3, 40, 20))
+    assert back.box == pytest.approx((7 + x, 3 + y, 7 + x + 2 * side, 3 + y + side))
+    assert back.tip == pytest.approx((7 + x + side, 3 + y + side / 2))
+    (heatmap,) = heatmaps_turned_back(turned[None].astype(np.float32), turns)
+    assert np.array_equal(heatmap > 127, rgb[..., 0] > 0)

@@ -1,8 +1,4 @@
-"""How far the endoscope has rolled since the stream began.
-
-The classes are sides of an upright picture, so a rolled one is turned back before the model sees
-it. Quarter turns are enough for that, and they map boxes back exactly.
-"""
+"""How far the endoscope has rolled since the stream began."""
 
 from __future__ import annotations
 
@@ -12,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from surgtool_detector.detection import Detection, Picture, Point
+from surgtool_detector.detection import Picture
 from surgtool_detector.tracking.clock import Clock
 
 INTERVAL = 0.15
@@ -82,27 +78,6 @@ class RollGauge:
 
     def _anchor(self, view: np.ndarray) -> None:
         self._reference, self._lost, self._steady_looks = view, 0.0, 0
-
-
-def turn(rgb: Picture, turns: int) -> Picture:
-    """Turn a picture anticlockwise by 0 to 3 quarter turns."""
-    codes = cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE
-    return np.asarray(cv2.rotate(rgb, codes[turns - 1]), np.uint8) if turns else rgb
-
-
-def turn_back(detection: Detection, turns: int, size: tuple[int, int]) -> Detection:
-    """Map a detection in a turned picture to the original, whose width and height are `size`."""
-    if not turns:
-        return detection
-    width, height = size
-
-    def back(x: float, y: float) -> Point:
-        return ((width - y, x), (width - x, height - y), (y, height - x))[turns - 1]
-
-    (x1, y1), (x2, y2) = back(*detection.box[:2]), back(*detection.box[2:])
-    box = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
-    tip = detection.tip and back(*detection.tip)
-    return Detection(detection.instrument, box, tip, detection.score, detection.id)
 
 
 class _Motion(NamedTuple):
