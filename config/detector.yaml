@@ -1,0 +1,10 @@
+# The node's parameters, at their defaults. Copy this file, edit it, and launch with config:=FILE.
+/**:
+  ros__parameters:
+    autostart: true       # false: wait for a lifecycle manager
+    weights: ""           # a .safetensors model; empty for the shipped one
+    device: auto          # auto, cpu, cuda or cuda:N
+    # threshold: 0.5      # the lowest score that is published; left out, the model's own
+    crop: [0, 0, 0, 0]    # x, y, width, height in pixels; all zeros for the whole picture
+    max_age: 0.25         # seconds from a frame's arrival, after which its result is dropped
+    rename: ""            # for example: "left=PSM2,right=PSM1"

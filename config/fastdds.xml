@@ -1,0 +1,28 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  Fast DDS keeps 0.5 MB of shared memory for each process, less than one frame, so it delays or
+  loses most of them. This adds a segment that holds several. The node applies it by itself.
+  It matters most in the sender, so start the camera with it too:
+
+    export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml   # Humble, Jazzy
+    export FASTDDS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml    # later releases
+
+  It adds no network transport, so it never widens the discovery range.
+-->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>large_frames</transport_id>
+      <type>SHM</type>
+      <segment_size>67108864</segment_size>
+      <port_queue_capacity>2048</port_queue_capacity>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="large_frames" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>large_frames</transport_id>
+      </userTransports>
+    </rtps>
+  </participant>
+</profiles>

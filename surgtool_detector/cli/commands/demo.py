@@ -1,0 +1,86 @@
+"""`surgtool demo`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
+from surgtool_detector.detection import SurgtoolError
+
+if TYPE_CHECKING:
+    from surgtool_detector.ros.demo import Heard
+
+
+def demo(
+    source: Annotated[
+        Path | None,
+        typer.Argument(
+            help='A video, an image, a folder or a rosbag. [default: a generated scene]'
+        ),
+    ] = None,
+    out: Out = Path('runs/demo'),
+    topic: Topic = None,
+    seconds: Annotated[float, typer.Option(min=0, help="The generated scene's length.")] = 15.0,
+    weights: Weights = None,
+    device: Device = 'auto',
+    threshold: Threshold = None,
+) -> None:
+    """Play a source into the real node over ROS, and save what comes back as a video."""
+    from surgtool_detector.ros.needs import require_ros
+
+    require_ros()
+    from tempfile import TemporaryDirectory
+
+    from surgtool_detector.data.sources import open_source
+    from surgtool_detector.model.info import read_info, weights_path
+    from surgtool_detector.ros.demo import draw, listen, write_scene
+    from surgtool_detector.ros.rig import running_detector
+    from surgtool_detector.ros.session import ending_on_sigterm
+
+    info, video = read_info(weights_path(weights)), out / 'annotated.mp4'
+    if source and source.resolve() == video.resolve():
+        raise SurgtoolError(f'{source} would be overwritten; give another --out')
+    with ending_on_sigterm(), TemporaryDirectory() as scratch:
+        opened = open_source(source or write_scene(Path(scratch, 'scene.mp4'), seconds), topic)
+        out.mkdir(parents=True, exist_ok=True)
+        print('Starting the node; the first time, it compiles the model', flush=True)
+        with running_detector(
+            {'weights': weights, 'device': device, 'threshold': threshold}
+        ) as rig:
+            print(rig.detector.output.strip(), flush=True)
+            heard = listen(rig, opened, info, _tell)
+            if all(each.latency_ms is None for each in heard):
+                raise SurgtoolError(f'no frame was answered: {rig.detector.last_words}')
+        _sum_up(heard, len(info.classes))
+        draw(opened, heard, info.classes, video)
+    print(f'Annotated video: {video}')
+
+
+def _tell(heard: Sequence[Heard]) -> None:
+    answered = [each for each in heard if each.latency_ms is not None]
+    line = f'frame {heard[-1].index:5}  {len(answered):2}/{len(heard)} answered'
+    if answered:
+        found = [
+            f'{d.id} {d.score:.2f}' + (' tip ({:3.0f}, {:3.0f})'.format(*d.tip) if d.tip else '')
+            for d in sorted(answered[-1].detections, key=lambda d: d.id)
+        ]
+        line += f'  {answered[-1].latency_ms:5.1f} ms  {"   ".join(found) or "no instrument"}'
+    print(line, flush=True)
+
+
+def _sum_up(heard: Sequence[Heard], classes: int) -> None:
+    from surgtool_detector.evaluation.metrics import latency_percentiles
+
+    latencies = [each.latency_ms for each in heard if each.latency_ms is not None]
+    heatmaps = sum(len(each.heatmaps) == classes for each in heard)
+    for topic, count in (('detections', len(latencies)), ('heatmaps/*', heatmaps)):
+        print(f'/instruments/{topic}: {count} of {len(heard)} frames ({count / len(heard):.1%})')
+    if len(heard) > 1:
+        rate = (len(heard) - 1) * 1e9 / (heard[-1].stamp - heard[0].stamp)
+        print(f'Rate: {rate:.1f} Hz in, {rate * len(latencies) / len(heard):.1f} Hz out')
+    if spread := latency_percentiles(latencies):
+        print('Latency, camera to subscriber: p50 {p50:.1f} ms, p95 {p95:.1f} ms'.format(**spread))

@@ -1,0 +1,47 @@
+"""`surgtool play`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surgtool_detector.cli.options import Topic
+
+CAMERA_TOPIC = '/endoscope/image_raw'
+
+
+def play(
+    source: Annotated[Path, typer.Argument(help='A video, an image, a folder or a rosbag.')],
+    topic: Topic = None,
+    to: Annotated[
+        str | None,
+        typer.Option(
+            help=f'Where to publish; JPEG if it ends in /compressed. [default: {CAMERA_TOPIC}]'
+        ),
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(min=0.01, help="Frames a second. [default: the source's]")
+    ] = None,
+    loop: Annotated[bool, typer.Option('--loop', help='Start again at the end.')] = False,
+    best_effort: Annotated[
+        bool, typer.Option('--best-effort', help='Publish best effort instead of reliably.')
+    ] = False,
+    wait: Annotated[
+        float, typer.Option(min=0, help='The most seconds to wait for a first subscriber.')
+    ] = 5.0,
+) -> None:
+    """Publish a source as a camera would. A bag keeps its headers."""
+    from surgtool_detector.ros.needs import require_ros
+
+    require_ros()
+    from surgtool_detector.data.sources import open_source
+    from surgtool_detector.data.sources.bag import BagSource
+    from surgtool_detector.ros import player
+    from surgtool_detector.ros.session import ending_on_sigterm
+
+    opened = open_source(source, topic)
+    # With no bag to pick from, --topic can only mean where to publish.
+    to = to or (None if isinstance(opened, BagSource) else topic) or CAMERA_TOPIC
+    with ending_on_sigterm():
+        sent = player.play(opened, to, rate=rate, loop=loop, reliable=not best_effort, wait=wait)
+    print(f'Published {sent} frames on {to}')

@@ -1,0 +1,1 @@
+"""The node, the player and what drives them: the only code that imports ROS."""
