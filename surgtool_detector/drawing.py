@@ -92,7 +92,7 @@ def _glow(picture: Picture, heatmap: Floats, colour: Colour) -> None:
     ]
     if region.size:
         opacity = cv2.resize(heat[top:bottom, left:right] * _GLOW, region.shape[1::-1])
-        paint = cv2.repeat(np.array([[colour]], np.uint8), *region.shape[:2])
+        paint = cv2.repeat(np.array([[colour]], np.uint8), region.shape[0], region.shape[1])
         region[:] = cv2.blendLinear(paint, region, opacity, 1 - opacity)
 
 

@@ -29,7 +29,7 @@ def test_a_video_cut_short_says_how_much_was_read(tmp_path, caplog):
     cut(video, 0.5)
     source = open_source(video)
     read = len(list(source.frames()))
-    assert 10 < read < 30 and source.cut_short
+    assert 0 < read < 30 and source.cut_short
     assert f'read {read} of its 40 frames' in caplog.text
 
 

@@ -111,6 +111,8 @@ class SqliteStorage:
         self.types = {name: kind for _, name, kind in topics}
         keys = self._query('SELECT topic_id FROM messages NOT INDEXED ORDER BY id')
         self.counts = Counter(self._names.get(key, '') for (key,) in keys)
+        if self.damaged:  # The last row may have outlived its data.
+            self.counts = Counter(record.topic for record in self.records(self.types))
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         keys = ','.join(str(int(key)) for key, name in self._names.items() if name in topics)

@@ -68,7 +68,8 @@ class VideoSource(Source):
         elif read < self.count:
             self.cut_short = True
             log.warning(
-                f'{self.path} is cut short or damaged: read {read} of its {self.count} frames'
+                f'{self.path} is cut short, damaged or uneven in rate: '
+                f'read {read} of its {self.count} frames'
             )
 
 

@@ -1,0 +1,62 @@
+"""`surgtool evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surgtool_detector.cli.commands.predict import Stream
+from surgtool_detector.cli.options import ClassMap, Device, Out, Threshold, Topic, Weights
+
+
+def evaluate(
+    labels: Annotated[
+        list[Path],
+        typer.Argument(help='Label tables, or COCO, Pascal VOC, YOLO or EndoVis labels.'),
+    ],
+    out: Out,
+    detections: Annotated[
+        Path | None, typer.Option(help='Score this CSV file or rosbag, and run no model.')
+    ] = None,
+    replay: Annotated[
+        bool, typer.Option('--replay', help='Play the sources through the node, over ROS.')
+    ] = False,
+    threshold: Threshold = None,
+    class_map: ClassMap = None,
+    any_class: Annotated[
+        bool, typer.Option('--any-class', help='Score boxes alone, whatever their classes.')
+    ] = False,
+    split: Annotated[str, typer.Option(help='The part of a YOLO or VOC data set.')] = 'val',
+    stream: Stream = False,
+    topic: Topic = None,
+    detections_topic: Annotated[
+        str | None, typer.Option(help='The Detection2DArray topic, where a bag has several.')
+    ] = None,
+    weights: Weights = None,
+    device: Device = 'auto',
+) -> None:
+    """Score detections against labels, and write metrics.json and report.html."""
+    from surgtool_detector.data.labels import parse_class_map
+    from surgtool_detector.evaluation import evaluate as evaluation
+    from surgtool_detector.evaluation.report.figures import summary
+
+    play = None
+    if replay:
+        from surgtool_detector.ros.replay import replay as play
+    settings = evaluation.Settings(
+        labels=labels,
+        out=out,
+        detections=detections,
+        replay=play,
+        weights=weights,
+        device=device,
+        threshold=threshold,
+        topic=topic,
+        detections_topic=detections_topic,
+        rename=parse_class_map(class_map),
+        split=split,
+        stream=stream,
+        any_class=any_class,
+    )
+    typer.echo(summary(evaluation.evaluate(settings)))
+    typer.echo(f'Wrote {out / "metrics.json"} and {out / "report.html"}')

@@ -1,0 +1,130 @@
+"""Answers from the `Detection2DArray` messages in a bag, matched to frames by their stamps."""
+
+import logging
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from surgtool_detector.data.bags.reader import Bag
+from surgtool_detector.data.bags.types import DETECTIONS_TYPE
+from surgtool_detector.data.labels.pictures import account_for_unread, by_source
+from surgtool_detector.data.labels.values import located
+from surgtool_detector.data.sources import open_source
+from surgtool_detector.detection import LabelledFrame, SurgtoolError
+from surgtool_detector.evaluation.answers import Answers, Key
+from surgtool_detector.messages.detections import NANOSECONDS, read_detections, stamp_ns
+from surgtool_detector.progress import progress
+
+log = logging.getLogger(__name__)
+
+_LONGEST_LATENCY = 10 * NANOSECONDS
+"""An answer that seems older than this was stamped by another clock than the recorder's."""
+
+
+class Timeline:
+    """The frames' stamps, which may repeat, as they do when a bag loops."""
+
+    def __init__(self) -> None:
+        self._keys: list[Key] = []
+        self._places: dict[int, list[int]] = {}
+        self._last: dict[str, int] = {}
+        self.stuck = 0
+        """How many frames have the stamp of the one before."""
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def add(self, source: Path, stamps: Sequence[int]) -> None:
+        """Add all of a source's frames."""
+        for index, stamp in enumerate(stamps):
+            places = self._places.setdefault(stamp, [])
+            if places and (other := self._keys[places[0]][0]) != source:
+                raise SurgtoolError(
+                    f'{other} and {source} have frames with the same stamp, so answers in one bag '
+                    'fit both; score one source at a time'
+                )
+            places.append(len(self._keys))
+            self._keys.append((source, index))
+        self.stuck += sum(before == after for before, after in pairwise(stamps))
+
+    def frame_for(self, topic: str, stamp: int) -> Key | None:
+        """The frame that a topic's next message answers: the next with its stamp, or the last."""
+        if (places := self._places.get(stamp)) is None:
+            return None
+        following = bisect_right(places, self._last.get(topic, -1))
+        self._last[topic] = place = places[min(following, len(places) - 1)]
+        return self._keys[place]
+
+
+def add_answers_from_bag(
+    answers: Answers,
+    path: Path,
+    frames: Sequence[LabelledFrame],
+    *,
+    topic: str | None = None,
+    detections_topic: str | None = None,
+) -> None:
+    """Add what the bag at `path` holds for the sources of `frames`. `topic` is the images'."""
+    bag = Bag(path)
+    boxes_topic, tips_topic = _topics(bag, detections_topic)
+    timeline = _timeline(answers, frames, topic)
+    count = bag.counts[boxes_topic]
+    if timeline.stuck > len(timeline) / 2 and count != len(timeline):
+        raise SurgtoolError(
+            f'{frames[0].source}: the stamps do not advance, so the {count} answers cannot be '
+            f'matched to its {len(timeline)} frames'
+        )
+    labelled = {(frame.source, frame.frame) for frame in frames}
+    boxes: dict[Key, Any] = {}
+    tips: dict[Key, Any] = {}
+    read = strays = 0
+    topics = (boxes_topic, tips_topic)
+    for record in progress(bag.records(topics), path.name, sum(bag.counts[t] for t in topics)):
+        with located(f'{path}, {record.topic}'):
+            message = bag.message(record)
+            stamp = stamp_ns(message.header)
+            key = timeline.frame_for(record.topic, stamp)
+            if key in labelled:
+                (boxes if record.topic == boxes_topic else tips).setdefault(key, message)
+            if record.topic != boxes_topic:
+                continue
+            read += 1
+            if key is None:
+                strays += 1
+                continue
+            answers.add(key, read_detections(message), is_labelled=False)
+        if 0 < record.time_ns - stamp < _LONGEST_LATENCY:
+            answers.latencies.append((record.time_ns - stamp) / 1e6)
+    bag.warn_if_cut(boxes_topic, read)
+    if strays == read:
+        raise SurgtoolError(
+            f'{path}: no stamp on {boxes_topic} is that of a frame of {frames[0].source}'
+        )
+    if strays:
+        log.warning(f'{path}: {strays} of {read} answers have a stamp that no frame has')
+    answers.found |= {key: read_detections(each, tips.get(key)) for key, each in boxes.items()}
+    answers.latency_of = "from a frame's stamp to the recording of its answer"
+
+
+def _topics(bag: Bag, wanted: str | None) -> tuple[str, str]:
+    """The topic of the boxes, and the name that the tips have beside it."""
+    boxes = [topic for topic in bag.topics([DETECTIONS_TYPE]) if not topic.endswith('/tips')]
+    if wanted is None and len(boxes) == 1:
+        wanted = boxes[0]
+    topic = bag.pick([DETECTIONS_TYPE], wanted, 'Detection2DArray', '--detections-topic')
+    tips = f'{topic.rpartition("/")[0]}/tips'
+    return topic, tips if bag.types.get(tips) == DETECTIONS_TYPE else ''
+
+
+def _timeline(answers: Answers, frames: Sequence[LabelledFrame], topic: str | None) -> Timeline:
+    timeline = Timeline()
+    for path, labelled in by_source(frames).items():
+        source = open_source(path, topic)
+        stamps = source.stamps()
+        timeline.add(path, stamps)
+        unread = [index for index in labelled if index >= len(stamps)]
+        account_for_unread(source, unread)
+        answers.unread.update((path, index) for index in unread)
+    return timeline

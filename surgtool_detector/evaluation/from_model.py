@@ -1,0 +1,53 @@
+"""Answers from running the detector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from surgtool_detector.data.ahead import read_ahead
+from surgtool_detector.data.labels.pictures import account_for_unread, by_source
+from surgtool_detector.data.sources import Frame, open_source
+from surgtool_detector.detection import MIN_SCORE, LabelledFrame
+from surgtool_detector.evaluation.answers import Answers
+from surgtool_detector.evaluation.prediction import detect
+from surgtool_detector.progress import progress
+
+if TYPE_CHECKING:
+    from surgtool_detector.detector import Detector
+
+
+def answers_from_model(
+    detector: Detector,
+    frames: Sequence[LabelledFrame],
+    threshold: float,
+    *,
+    topic: str | None = None,
+    stream: bool = False,
+) -> Answers:
+    """Run on every frame of a recording, since ids depend on them all, and on labelled stills.
+
+    `stream` says that a folder's images are consecutive frames.
+    """
+    answers = Answers(f'the model on {detector.device}', threshold, latency_of='the detector alone')
+    labelled = by_source(frames)
+
+    def pictures() -> Iterator[tuple[Path, Frame, bool]]:
+        for path, wanted in labelled.items():
+            source, unread = open_source(path, topic), set(wanted)
+            is_stream = stream or source.is_stream
+            for place, frame in enumerate(source.frames(None if is_stream else wanted)):
+                unread.discard(frame.index)
+                yield path, frame, is_stream and place > 0
+            account_for_unread(source, list(unread))
+            answers.unread.update((path, index) for index in unread)
+
+    detector.threshold = MIN_SCORE
+    for path, frame, follows_on in progress(read_ahead(pictures()), 'Detecting'):
+        start = perf_counter()
+        result = detect(detector, frame, follows_on)
+        answers.latencies.append((perf_counter() - start) * 1000)
+        answers.add((path, frame.index), result.detections, frame.index in labelled[path])
+    return answers

@@ -1,0 +1,74 @@
+"""The report's page."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64encode
+from collections.abc import Collection
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, StrictUndefined
+
+from surgtool_detector.data.labels.pictures import by_source
+from surgtool_detector.data.sources.stills import is_image
+from surgtool_detector.evaluation.answers import Answers
+from surgtool_detector.evaluation.matching import Matches
+from surgtool_detector.evaluation.report.charts import curve_chart, path_chart
+from surgtool_detector.evaluation.report.figures import FIGURES
+from surgtool_detector.evaluation.report.gallery import worst_frames
+
+if TYPE_CHECKING:
+    from surgtool_detector.detector import Detector
+
+_PATH_CHARTS = 8
+"""The most recordings whose paths are drawn: those with the lowest AP50."""
+
+
+def render_report(
+    metrics: dict[str, Any],
+    matches: Matches,
+    answers: Answers,
+    detector: Detector | None,
+    topic: str | None,
+) -> str:
+    """The page, with every picture inside it."""
+    curves, names = metrics['curves'], _short_names(metrics['sources'])
+    precision, accuracy = (
+        {name: own[kind] for name, own in curves['classes'].items()}
+        for kind in ('precision', 'accuracy')
+    )
+    labelled = by_source(frame for frame in matches.frames if not is_image(frame.source))
+    worst = sorted(labelled, key=lambda source: metrics['sources'][str(source)]['ap50'] or 0)
+    paths = {
+        names[str(source)]: path_chart(
+            answers.paths.get(source, {}), list(labelled[source].values())
+        )
+        for source in worst[:_PATH_CHARTS]
+    }
+    pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    pages.filters['base64'] = lambda data: b64encode(data).decode()
+    pages.tests['image'] = is_image
+    template = files(__package__).joinpath('report.html.j2').read_text(encoding='utf-8')
+    return pages.from_string(template).render(
+        metrics=metrics,
+        figures=FIGURES,
+        sources={names[source]: own for source, own in metrics['sources'].items()},
+        precision_chart=curve_chart(curves['recall'], precision, 'recall', 'precision'),
+        distance_chart=curve_chart(
+            curves['distance'],
+            accuracy,
+            'distance between box centres (px)',
+            'instruments within it',
+        ),
+        paths=paths,
+        recordings=len(labelled),
+        cards=worst_frames(matches, answers, detector, topic),
+    )
+
+
+def _short_names(sources: Collection[str]) -> dict[str, str]:
+    """Each source without the folders that all share."""
+    shared = os.path.commonpath([Path(source).parent for source in sources])
+    return {source: os.path.relpath(source, shared) for source in sources}
