@@ -83,6 +83,8 @@ def test_a_split_bag_is_read_in_order_and_a_missing_part_is_named(tmp_path):
     metadata = (tmp_path / 'p0/metadata.yaml').read_text().replace('- p0.mcap', f'- {names}')
     (bag / 'metadata.yaml').write_text(metadata)
     assert_pictures(open_source(bag), pictures)
+    cut(bag / 'b_3.mcap', 0.5)
+    assert np.array_equal([frame.rgb for frame in open_source(bag).frames()], pictures[:3])
     (bag / 'b_3.mcap').unlink()
     with pytest.raises(SurgtoolError, match=r'lists b_3\.mcap, which is missing'):
         open_source(bag)

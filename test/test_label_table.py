@@ -47,6 +47,7 @@ def table(tmp_path, video):
         CLEAN.replace('\n', '\r\n'),
         CLEAN.replace('\n', '\n,,,,,,,,\n\n'),
         CLEAN.replace('left', 'Left'),
+        CLEAN.replace('left', '\uff4ceft\xa0'),
         CLEAN.replace('/', '\\'),
         CLEAN.replace(HEADER, 'Trial 4\n\n' + HEADER.upper()),
         CLEAN.replace(',3,,,,,,,', ',3.0'),
@@ -85,6 +86,7 @@ def test_a_bad_row_is_named_by_its_line(table, row, reason):
     [
         (CLEAN, 'utf-16', 'save it as UTF-8'),
         (CLEAN.replace('x2', 'w'), 'utf-8', 'no column x2'),
+        (CLEAN.replace(',', ';').replace('30.5', '1.234'), 'utf-8', 'line 2: .* two readings'),
         (HEADER, 'utf-8', 'no frame is labelled'),
         (CLEAN.replace('left', '"left'), 'utf-8', 'not a valid CSV'),
     ],

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from surgtool_detector.data.bags.reader import is_bag
 from surgtool_detector.data.labels import LabelSet, read_labels
 from surgtool_detector.data.labels.pictures import by_source
+from surgtool_detector.data.labels.sets import class_key
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.detection import MIN_SCORE, Detection, LabelledFrame, SurgtoolError
 from surgtool_detector.evaluation.answers import Answers
@@ -158,8 +159,8 @@ def _replayed(
 
 
 def _warn_of_classes(labels: LabelSet, classes: Sequence[str], owner: str) -> None:
-    known = {name.casefold() for name in classes}
-    if unknown := [name for name in labels.classes if name.casefold() not in known]:
+    known = {class_key(name) for name in classes}
+    if unknown := [name for name in labels.classes if class_key(name) not in known]:
         log.warning(
             f'the labelled classes {", ".join(unknown)} score 0, as they are not among those of '
             f'the {owner} ({", ".join(classes)}); if they are named differently, use --map OLD=NEW '
@@ -175,11 +176,11 @@ def _match(
     settings: Settings,
 ) -> Matches:
     """Match with the detections' classes spelled as in the labels, less those left out of them."""
-    names = {old.casefold(): '' for old, new in settings.rename.items() if not new}
-    names |= {name.casefold(): name for name in labels.classes}
+    names = {class_key(old): '' for old, new in settings.rename.items() if not new}
+    names |= {class_key(name): name for name in labels.classes}
 
     def respelled(each: Detection) -> Detection:
-        name = names.get(each.instrument.casefold(), each.instrument)
+        name = names.get(class_key(each.instrument), each.instrument)
         name = _ANY_CLASS if name and settings.any_class else name
         return each if name == each.instrument else replace(each, instrument=name)
 

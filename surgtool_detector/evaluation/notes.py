@@ -1,7 +1,6 @@
 """Keeping warnings, so that a score is never read without them."""
 
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,15 +13,17 @@ class _Keeper(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (note := record.getMessage()) not in self.notes:
             self.notes.append(note)
-            print(note, file=sys.stderr)
+            logging.root.handle(record)
 
 
 @contextmanager
 def kept_warnings() -> Iterator[list[str]]:
-    """Yield a list that gains each of the package's warnings, which is also printed, once."""
+    """Yield a list that gains each of the package's warnings, and log each only once."""
     package, keeper = logging.getLogger('surgtool_detector'), _Keeper()
     package.addHandler(keeper)
+    package.propagate = False
     try:
         yield keeper.notes
     finally:
+        package.propagate = True
         package.removeHandler(keeper)

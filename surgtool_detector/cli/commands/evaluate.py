@@ -1,5 +1,6 @@
 """`surgtool evaluate`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -40,14 +41,11 @@ def evaluate(
     from surgtool_detector.evaluation import evaluate as evaluation
     from surgtool_detector.evaluation.report.figures import summary
 
-    play = None
-    if replay:
-        from surgtool_detector.ros.replay import replay as play
     settings = evaluation.Settings(
         labels=labels,
         out=out,
         detections=detections,
-        replay=play,
+        replay=_replay() if replay else None,
         weights=weights,
         device=device,
         threshold=threshold,
@@ -60,3 +58,13 @@ def evaluate(
     )
     typer.echo(summary(evaluation.evaluate(settings)))
     typer.echo(f'Wrote {out / "metrics.json"} and {out / "report.html"}')
+
+
+def _replay() -> Callable[..., None]:
+    """The one way of scoring that needs ROS."""
+    from surgtool_detector.ros.needs import require_ros
+
+    require_ros()
+    from surgtool_detector.ros.replay import replay
+
+    return replay

@@ -75,6 +75,8 @@ class Bag:
         """The serialised messages on `topics`, in the order of recording."""
         for storage in self._storages:
             yield from storage.records(topics)
+            if storage.damaged:  # Frames after a gap would be numbered wrongly.
+                return
 
     def message(self, record: Record) -> Any:
         """A record, deserialised."""

@@ -1,8 +1,10 @@
 """Several label files, in any formats, as one set."""
 
 import logging
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from surgtool_detector.data.labels.formats import read_any
@@ -59,6 +61,12 @@ def parse_class_map(pairs: Iterable[str] | None) -> dict[str, str]:
     return rename
 
 
+@lru_cache(maxsize=1024)
+def class_key(name: str) -> str:
+    """What two spellings of a class share: they may differ in case, spacing or Unicode form."""
+    return ' '.join(unicodedata.normalize('NFKC', name).casefold().split())
+
+
 def class_names(frames: Iterable[LabelledFrame]) -> list[str]:
     """The classes in `frames`, in order of appearance."""
     return list(dict.fromkeys(each.instrument for frame in frames for each in frame.instruments))
@@ -77,14 +85,14 @@ def renamed(frame: LabelledFrame, names: Mapping[str, str]) -> LabelledFrame:
 
 
 def _new_names(names: list[str], rename: Mapping[str, str]) -> dict[str, str]:
-    known = {name.casefold() for name in names}
+    known = {class_key(name) for name in names}
     for old in rename:
-        if old.casefold() not in known:
+        if class_key(old) not in known:
             log.warning(f'--map: no label has the class {old}; they have {", ".join(names)}')
-    folded = {old.casefold(): new for old, new in rename.items()}
-    spellings = {name.casefold(): name for name in (*_SIDES, *rename.values())}
-    new_names = {name: folded.get(name.casefold(), name) for name in names}
-    return {old: spellings.setdefault(new.casefold(), new) for old, new in new_names.items()}
+    folded = {class_key(old): new for old, new in rename.items()}
+    spellings = {class_key(name): name for name in (*_SIDES, *rename.values())}
+    new_names = {name: folded.get(class_key(name), name) for name in names}
+    return {old: spellings.setdefault(class_key(new), new) for old, new in new_names.items()}
 
 
 def _without_repeats(frames: list[LabelledFrame], path: Path) -> list[LabelledFrame]:

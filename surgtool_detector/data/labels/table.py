@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from surgtool_detector.data.labels.values import checked, number
+from surgtool_detector.data.labels.values import check_one_reading, checked, located, number
 from surgtool_detector.data.paths import named_path, read_text
 from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError
 from surgtool_detector.files import replacing
@@ -92,6 +92,10 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 )
             if any(cells):
                 row = dict.fromkeys(COLUMNS, '') | dict(zip(header, cells, strict=False))
+                if delimiter == ';':  # The mark of a country where 1.234 may be over a thousand.
+                    with located(f'{path}, line {start + reader.line_num}'):
+                        for column in (*_BOX, 'tip_x', 'tip_y'):
+                            check_one_reading(row[column], column, '.')
                 yield start + reader.line_num, row
     except csv.Error as error:
         raise SurgtoolError(f'{path}: not a valid CSV file: {error}') from error

@@ -8,7 +8,7 @@ from typing import Any
 
 from surgtool_detector.detection import Box, SurgtoolError
 
-_THOUSANDS = re.compile('[1-8],[0-9]{3}')
+_THOUSANDS = re.compile('[1-8][.,][0-9]{3}')
 """A number of pixels that a picture can have, or a decimal: 1,234."""
 
 
@@ -27,11 +27,7 @@ def number(value: Any, name: str) -> float:
         raise SurgtoolError(f'{name} is missing')
     spelled = value
     if isinstance(value, str) and ',' in value:
-        if _THOUSANDS.fullmatch(value.strip()):
-            raise SurgtoolError(
-                f'{name} is {value!r}, which has two readings; '
-                'write it with a decimal point and no thousands separator'
-            )
+        check_one_reading(value.strip(), name, ',')
         spelled = value.replace(',', '.')
     try:
         result = float(spelled)
@@ -40,6 +36,15 @@ def number(value: Any, name: str) -> float:
     if not math.isfinite(result):
         raise SurgtoolError(f'{name} is {value!r}, not a number')
     return result
+
+
+def check_one_reading(text: str, name: str, separator: str) -> None:
+    """Refuse a number in which `separator` could mark either decimals or thousands."""
+    if separator in text and _THOUSANDS.fullmatch(text):
+        raise SurgtoolError(
+            f'{name} is {text!r}, which has two readings; '
+            'write it with no thousands separator and at most two decimals'
+        )
 
 
 def checked(box: Box) -> Box:
