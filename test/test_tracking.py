@@ -119,6 +119,26 @@ def test_a_long_held_class_yields_to_steady_contradiction(stream):
     assert stream.show(*swapped, seconds=1) == ['right', 'left']
 
 
+def test_touching_instruments_that_both_flip_keep_their_ids():
+    stream, left, right = Stream(), at('left', 280, 240), at('right', 350, 240)
+    stream.show(left, right, seconds=1)
+    assert stream.show(as_class(left, 'right'), as_class(right, 'left')) == ['left', 'right']
+
+
+def test_touching_instruments_that_change_places_unseen_are_soon_put_right():
+    stream, left, right = Stream(), at('left', 300, 240), at('right', 340, 250)
+    stream.show(left, right, seconds=1)
+    swapped = as_class(right, 'left'), as_class(left, 'right')
+    assert stream.show(*swapped, seconds=0.1) == ['left', 'right']
+
+
+def test_a_long_misreading_leaves_no_further_instrument_behind(stream):
+    assert stream.show(LEFT, as_class(RIGHT, 'left'), seconds=3) == ['left', 'left_2']
+    assert stream.show(LEFT, RIGHT, seconds=1) == ['left', 'right']
+    stream.show(seconds=2)
+    assert stream.show(at('left', 350, 350)) == ['left']
+
+
 @pytest.mark.parametrize('instrument', ['left', 'right'])
 @pytest.mark.parametrize('shift', [2, 25])
 def test_a_duplicate_is_dropped(stream, instrument, shift):
@@ -136,6 +156,13 @@ def test_junk_that_came_first_gives_the_id_up():
     stream, junk = Stream(), replace(THIRD, score=0.45)
     stream.show(junk, seconds=3)
     assert stream.show(junk, RIGHT, seconds=3) == ['right_2', 'right']
+
+
+def test_a_faint_third_instrument_that_moved_in_is_no_junk(stream):
+    for x in range(620, 500, -4):
+        faint = at('right', x, 70, 0.45)
+        stream.show(RIGHT, faint)
+    assert stream.show(faint, seconds=5) == ['right_2']
 
 
 def test_a_weakly_seen_instrument_borrows_its_id(stream):

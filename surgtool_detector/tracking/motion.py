@@ -21,8 +21,12 @@ VOTE_HALF_LIFE = 0.5
 """Seconds of steady contradiction that change a settled track's class."""
 GATE = 2.0
 """The highest cost at which a sighting continues a track."""
-OTHER_CLASS = 1.0
-"""The cost of continuing a track with a sighting of another class."""
+OTHER_CLASS = 0.5
+"""The cost of continuing a track with a sighting of another class.
+
+It is charged again for each such frame in a row, so two tracks that have changed places where they
+touch soon change back.
+"""
 SAME_OBJECT = 0.15
 """Detections closer than this, in box sizes, are one instrument seen twice."""
 ECHO = 0.35
@@ -54,7 +58,8 @@ class Sighting:
         """How far `other` lies from this one moved by `shift`, in box diagonals."""
         apart = (abs(other.near - self.near - shift) + abs(other.far - self.far - shift)) / 2
         if self.tip is not None and other.tip is not None:
-            apart = (2 * apart + abs(other.tip - self.tip - shift)) / 3
+            # Tips that differ set two apart, but tips that meet don't make them one.
+            apart = max(apart, (2 * apart + abs(other.tip - self.tip - shift)) / 3)
         return 2 * apart / (self.size + other.size)
 
 
@@ -84,6 +89,12 @@ class Track:
         """Seconds since the last sighting."""
         self.peak = self._level = sighting.best.score
         """The best that its smoothed score has been."""
+        self.disputed = 0
+        """How many sightings in a row were not of its class."""
+        self.converted = False
+        """Whether its class has changed since it settled."""
+        self.travelled = 0.0
+        """The farthest that it has been from its entry."""
         self._velocity = 0j
         self._votes = votes
         self._vote(sighting)
@@ -98,16 +109,20 @@ class Track:
         distance = self.last.distance(sighting, self._velocity * min(self.unseen, 0.1))
         if self.instrument in sighting.readings:
             return distance / (0.35 + 2 * min(self.unseen, 0.3))
-        return distance / 0.4 + OTHER_CLASS
+        cost = distance / 0.3 + OTHER_CLASS
+        return max(cost, min(cost + OTHER_CLASS * self.disputed, 0.8 * GATE))
 
     def extend(self, sighting: Sighting) -> None:
         """Take this frame's sighting."""
         self._velocity += ((sighting.centre - self.last.centre) / self.unseen - self._velocity) / 2
         self._level += (sighting.best.score - self._level) / 4
         self.peak = max(self.peak, self._level)
+        self.travelled = max(self.travelled, abs(sighting.centre - self.entry))
         fade = 0.5 ** (self.unseen / VOTE_HALF_LIFE)
         self._votes = {name: votes * fade for name, votes in self._votes.items()}
+        before = self.instrument
         self._vote(sighting)
+        self.converted |= self.settled and self.instrument != before
         self.age += min(self.unseen, SETTLED / 3)
         self.last, self.unseen = sighting, 0.0
 
@@ -115,6 +130,7 @@ class Track:
         for name, reading in sighting.readings.items():
             self._votes[name] = self._votes.get(name, 0.0) + reading.score
         self.instrument: str = max(self._votes, key=self._votes.__getitem__)
+        self.disputed = 0 if self.instrument in sighting.readings else self.disputed + 1
 
 
 def associate(tracks: Sequence[Track], seen: Sequence[Sighting]) -> dict[int, Track]:

@@ -13,6 +13,8 @@ HOLD = 0.15
 MEMORY = 60.0
 """A further instrument is remembered for this many times as long as it was seen with the rest."""
 MAX_PROOF = 10.0
+MOVED = 0.05
+"""The share of the picture that a track must travel to be more than a spot on the ground."""
 CLEARLY_NEARER = 0.6
 """A returning instrument takes an id if it is at most this share as far from it as from others."""
 
@@ -102,16 +104,19 @@ class Roster:
         return cut or not holder.settled or holder.unseen > HOLD
 
     def _outshines(self, track: Track, other: Track) -> bool:
-        """Whether `other` has never been more than junk, next to `track`."""
+        """Whether `other` is junk next to `track`: it never moved, nor scored nearly as well."""
+        if track.converted or other.travelled > MOVED:
+            return False
         return track.peak - self._confident > 3 * (other.peak - self._confident)
 
     def _remember(self, seen: list[Track], step: float) -> None:
         solid = [t for t in seen if t.settled and not any(self._outshines(o, t) for o in seen)]
+        beyond_doubt = sum(not (track.disputed or track.converted) for track in solid)
         self._identities.sort(key=lambda identity: identity.number)
         for rank, identity in enumerate(self._identities, 1):
             if identity.holder and identity.holder in solid:
                 identity.places = identity.holder.entry, identity.holder.last.centre
-                if len(solid) >= rank:
+                if beyond_doubt >= rank:
                     identity.proof = min(identity.proof + step, MAX_PROOF)
 
     def _spare_number(self, taken: Collection[str]) -> int:
