@@ -55,7 +55,7 @@ setup(
     ],
     # colcon picks pytest only if it is named here. launch_testing's plugin crashes pytest 9.
     extras_require={
-        'test': ['hypothesis', 'pytest<9'],
+        'test': ['hypothesis', 'motmetrics', 'pytest<9'],
         'lint': ['import-linter', 'mypy', 'ruff', 'types-PyYAML'],
     },
     entry_points={

@@ -88,6 +88,9 @@ class Camera:
         self._tally.add('received')
         self._deliver(Arrival(message, self._heard, self._tally))
 
+    def _lose(self, event: Any) -> None:
+        self._tally.add('lost', count=event.total_count_change)
+
     def _follow(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self._name)
         self._published_types = {publisher.topic_type for publisher in publishers}
@@ -109,10 +112,7 @@ class Camera:
         self._type, self._reliable, self._subscribed = type_name, reliable, time.monotonic()
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         # The default callbacks would warn of a mismatch that the next look mends.
-        events = SubscriptionEventCallbacks(
-            message_lost=lambda event: self._tally.add('lost', count=event.total_count_change),
-            use_default_callbacks=False,
-        )
+        events = SubscriptionEventCallbacks(message_lost=self._lose, use_default_callbacks=False)
         self._subscription = self._node.create_subscription(
             TYPES[type_name],
             self._name,

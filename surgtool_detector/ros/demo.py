@@ -1,5 +1,7 @@
 """Plays a source into the real node at its own rate, and draws what a subscriber receives."""
 
+from __future__ import annotations
+
 import itertools
 import time
 import zlib

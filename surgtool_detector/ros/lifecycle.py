@@ -72,6 +72,8 @@ class ManagedNode(LifecycleNode):
     def destroy_node(self) -> None:
         self._release()
         super().destroy_node()
+        # rclpy forgets this, so the node would live on and leave its shared memory in /dev/shm.
+        self._state_machine.destroy_when_not_in_use()
 
     def _release(self) -> None:
         self.deactivate()

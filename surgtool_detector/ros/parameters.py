@@ -40,7 +40,7 @@ def _crop(value: Sequence[int]) -> tuple[int, ...] | None:
 @dataclass(frozen=True)
 class Spec:
     default: Any
-    kind: type
+    kind: Any
     description: str
     read: Callable[[Any], Any] = lambda value: value
     limits: tuple[float, float] | None = None

@@ -26,7 +26,7 @@ DETECTOR = ('-m', 'surgtool_detector.ros.main')
 @contextmanager
 def background_node(name: str) -> Iterator[Node]:
     """Yield a plain node, whose callbacks run on another thread."""
-    options = {'start_parameter_services': False, 'enable_rosout': False}
+    options: dict[str, Any] = {'start_parameter_services': False, 'enable_rosout': False}
     with spinning(lambda context: Node(name, context=context, **options)) as node:
         yield node
 

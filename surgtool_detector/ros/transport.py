@@ -17,8 +17,8 @@ PRIVATE_DOMAINS = range(50, 101)
 
 def profile_path() -> Path | None:
     """Find our Fast DDS profile, in a source tree or under whichever prefix holds the package."""
-    tree, *prefixes = Path(__file__).resolve().parents[2:]
-    places = [tree, *(prefix / 'share/surgtool_detector' for prefix in prefixes)]
+    above = Path(__file__).resolve().parents[2:]
+    places = [above[0], *(prefix / 'share/surgtool_detector' for prefix in above)]
     return next(filter(Path.is_file, (place / 'config/fastdds.xml' for place in places)), None)
 
 

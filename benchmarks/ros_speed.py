@@ -1,0 +1,128 @@
+"""The node's speed over ROS, beside a node that only echoes an empty array.
+
+    scripts/run python benchmarks/ros_speed.py [--rounds 3] [--seconds 5] [--only PART]
+
+Camera, node and subscriber are separate processes. The two nodes take turns, so that a change in
+the machine's load falls on both. Prints one JSON object.
+"""
+
+import argparse
+import json
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import psutil
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
+
+from surgtool_detector import Detector
+from surgtool_detector.evaluation.timing import SIZES, sample_frames
+from surgtool_detector.messages.detections import NANOSECONDS
+from surgtool_detector.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.ros.benchmark import Stopwatch
+from surgtool_detector.ros.names import OVERLAY_TOPIC, heatmap_topics
+from surgtool_detector.ros.player import Player
+from surgtool_detector.ros.rig import running_detector
+from surgtool_detector.ros.session import Inbox
+
+NODES = str(Path(__file__).with_name('ros_nodes.py'))
+CASES = (('640x480', 30), ('720p', 30), ('1080p', 30), ('640x480', 60))
+
+
+def percentiles(milliseconds):
+    return {f'p{p}_ms': round(float(np.percentile(milliseconds, p)), 2) for p in (50, 95)}
+
+
+def against_echo(parameters, options):
+    """Each frame's latency, less that same frame's time in `Detector`."""
+    frames = {name: sample_frames(size) for name, size in SIZES.items()}
+    runs, model_ms = defaultdict(list), {}
+    for _ in range(options.rounds):
+        for kind in ('echo', 'timed'):
+            with running_detector(parameters, (NODES, kind)) as rig:
+                stopwatch = Stopwatch(rig)
+                for size, rate in CASES:
+                    runs[kind, size, rate].append(
+                        stopwatch.run(frames[size], rate, options.seconds)
+                    )
+                rig.detector.stop()
+                if kind == 'timed':
+                    model_ms.update(json.loads(rig.detector.last_words))
+    rows = {}
+    for size, rate in CASES:
+        ours, echo = runs['timed', size, rate], runs['echo', size, rate]
+        pairs = [
+            (latency, model_ms[stamp / NANOSECONDS])
+            for run in ours
+            for stamp, latency in run.latencies.items()
+        ]
+        total, model = np.transpose(pairs)
+        echoed = [latency for run in echo for latency in run.latencies.values()]
+        rows[f'{size} at {rate} Hz'] = {
+            'node': percentiles(total),
+            'model': percentiles(model),
+            'node_less_model': percentiles(total - model),
+            'echo': percentiles(echoed),
+            'p95_ratio': round(np.percentile(total - model, 95) / np.percentile(echoed, 95), 2),
+            'lost_percent': round(100 * np.mean([run.lost for run in ours]), 2),
+            'echo_lost_percent': round(100 * np.mean([run.lost for run in echo]), 2),
+        }
+    return rows
+
+
+def with_viewers(parameters, options):
+    """What it costs the boxes when every other output has a subscriber."""
+    classes, rows = Detector(options.weights, options.device).classes, {}
+    with running_detector(parameters) as rig:
+        stopwatch = Stopwatch(rig)
+        for viewed in ('none', 'all'):
+            if viewed == 'all':
+                rig.node.create_subscription(Detection2DArray, TIPS_TOPIC, id, 1)
+                for topic in (OVERLAY_TOPIC, *heatmap_topics(classes)):
+                    rig.node.create_subscription(Image, topic, id, 1)
+            for size in ('640x480', '1080p'):
+                run = stopwatch.run(sample_frames(SIZES[size]), 30, options.seconds)
+                rows[f'{size}, {viewed} subscribed'] = {
+                    **percentiles(list(run.latencies.values())),
+                    'lost_percent': round(100 * run.lost, 2),
+                }
+    return rows
+
+
+def footprint(parameters, options):
+    """Start to first answer with a warm cache, then memory at 1080p, then idle processor use."""
+    Detector(options.weights, options.device)
+    frames = sample_frames(SIZES['1080p'])
+    began = time.monotonic()
+    with running_detector(parameters) as rig:
+        boxes = Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC)
+        player = Player(rig.node, 'image')
+        message = player.message(frames[0])
+        rig.detector.wait_until(
+            lambda: player.send(message, '-1') and boxes.take(1 / 30), 'an answer', 60
+        )
+        first_answer = time.monotonic() - began
+        time.sleep(0.5)
+        Stopwatch(rig).run(frames, 30, options.seconds)
+        process = psutil.Process(rig.detector.process.pid)
+        return {
+            'start_to_first_answer_s': round(first_answer, 2),
+            'memory_mb': round(process.memory_info().rss / 1e6),
+            'idle_cpu_percent': process.cpu_percent(interval=10),
+        }
+
+
+if __name__ == '__main__':
+    parts = {part.__name__: part for part in (against_echo, with_viewers, footprint)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument('--rounds', type=int, default=3)
+    parser.add_argument('--seconds', type=float, default=5.0)
+    parser.add_argument('--only', choices=parts)
+    parser.add_argument('--weights')
+    parser.add_argument('--device', default='auto')
+    options = parser.parse_args()
+    parameters = {'weights': options.weights, 'device': options.device}
+    chosen = [options.only] if options.only else parts
+    print(json.dumps({name: parts[name](parameters, options) for name in chosen}, indent=2))
