@@ -21,7 +21,7 @@ Any other is first brought to the model's size on the CPU. For large frames that
 copying them whole, and a camera that changes its size never waits for a new graph.
 """
 
-Network = Callable[[Tensor], tuple[Tensor, Tensor]]
+Network = Callable[[Tensor], tuple[Tensor, ...]]
 
 
 class CudaEngine:
@@ -30,27 +30,28 @@ class CudaEngine:
     def __init__(self, model: Cascade, device: str) -> None:
         self._device, self._size = torch.device(device), model.info.input_size
         network = folded(model, torch.float16).to(self._device)
-        shapes = {RESIZED_ON_GPU, (self._size[1], self._size[0], 3)}
+        shapes: set[tuple[int, ...]] = {RESIZED_ON_GPU, (self._size[1], self._size[0], 3)}
         with torch.cuda.device(self._device):
             try:
                 fused = torch.compile(network, dynamic=False, fullgraph=True)
-                self._graphs = {shape: _Graph(fused, shape) for shape in shapes}
+                self._graphs = {shape: Graph(fused, shape) for shape in shapes}
             except Exception as error:  # It needs Triton, a C compiler and a writable cache.
                 log.warning('torch.compile failed, so kernels are not fused: %.200r', error)
-                self._graphs = {shape: _Graph(network, shape) for shape in shapes}
+                self._graphs = {shape: Graph(network, shape) for shape in shapes}
 
     def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
         if frame.shape not in self._graphs:
             frame = resize(frame, self._size)
         with torch.cuda.device(self._device):
-            return self._graphs[frame.shape](frame)
+            rows, heatmaps = self._graphs[frame.shape](frame)
+        return rows, heatmaps
 
 
-class _Graph:
+class Graph:
     """Upload, network and download, captured for one frame shape on the current device."""
 
     @torch.no_grad()
-    def __init__(self, network: Network, shape: tuple[int, int, int]) -> None:
+    def __init__(self, network: Network, shape: tuple[int, ...]) -> None:
         self._network = network  # The graph points into its weights.
         self._stream = torch.cuda.Stream()
         self._frame = torch.zeros(shape, dtype=torch.uint8, pin_memory=True)
@@ -71,11 +72,11 @@ class _Graph:
                 for result, output in zip(self._results, network(self._uploaded), strict=True):
                     result.copy_(output.contiguous(), non_blocking=True)
         self._frame_view = self._frame.numpy()
-        self._rows, self._heatmaps = (result.numpy() for result in self._results)
+        self._result_views = [result.numpy() for result in self._results]
 
-    def __call__(self, frame: Picture) -> tuple[Floats, Floats]:
+    def __call__(self, frame: Picture) -> list[Floats]:
         np.copyto(self._frame_view, frame)
         with torch.cuda.stream(self._stream):
             self._graph.replay()
         self._stream.synchronize()
-        return self._rows.copy(), self._heatmaps.copy()
+        return [view.copy() for view in self._result_views]

@@ -41,8 +41,8 @@ def export_halves(model: Cascade) -> tuple[bytes, bytes]:
     inputs = (picture, heatmaps, candidates.repeat(2, 1))
     free = ((None, None, {0: torch.export.Dim.DYNAMIC}),)
     return (
-        _export(locate, (small,), ['small'], ['heatmaps', 'candidates']).SerializeToString(),
-        _export(
+        to_onnx(locate, (small,), ['small'], ['heatmaps', 'candidates']).SerializeToString(),
+        to_onnx(
             refine, inputs, ['picture', 'heatmaps', 'candidates'], ['rows'], free
         ).SerializeToString(),
     )
@@ -58,7 +58,7 @@ def export_cascade(model: Cascade, size: Size, path: Path) -> None:
         return rows[:, 0], rows[:, 1].long(), pixels[:, :4], *tips, heatmaps
 
     outputs = ['scores', 'classes', 'boxes', *['tips'] * model.info.has_tips, 'heatmaps']
-    proto = _export(_Method(model, detect), (_blank(size),), ['frame'], outputs)
+    proto = to_onnx(_Method(model, detect), (_blank(size),), ['frame'], outputs)
     onnx.helper.set_model_props(proto, model.info.to_metadata())
     with replacing(path) as scratch:
         scratch.write_bytes(proto.SerializeToString())
@@ -68,13 +68,14 @@ def _blank(size: Size) -> Tensor:
     return torch.zeros(size[1], size[0], 3, dtype=torch.uint8)
 
 
-def _export(
+def to_onnx(
     module: nn.Module,
     example: tuple[Tensor, ...],
     inputs: Sequence[str],
     outputs: Sequence[str],
     free: Any = None,
 ) -> onnx.ModelProto:
+    """Export quietly. `free` is the exporter's `dynamic_shapes`."""
     for name in ('torch.onnx', 'onnxscript', 'onnx_ir'):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():

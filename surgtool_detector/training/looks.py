@@ -17,8 +17,10 @@ def swap_ground(picture: Picture, rows: Floats, ground: Picture, rng: Rng) -> Pi
     the picture is colourful it is tissue already, and stays.
     """
     size = (picture.shape[1], picture.shape[0])
-    small = cv2.cvtColor(resize(picture, (size[0] // 2, size[1] // 2)), cv2.COLOR_RGB2HSV)
-    value = cv2.medianBlur(np.ascontiguousarray(small[..., 2]), 5)
+    small: np.ndarray = cv2.cvtColor(
+        resize(picture, (size[0] // 2, size[1] // 2)), cv2.COLOR_RGB2HSV
+    )
+    value: np.ndarray = cv2.medianBlur(np.ascontiguousarray(small[..., 2]), 5)
     bright = value > rng.uniform(0.5, 0.65) * np.percentile(value[::4, ::4], 90)
     if not bright.any() or np.median(small[::2, ::2, 1][bright[::2, ::2]]) > 90:
         return picture

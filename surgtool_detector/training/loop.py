@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -44,10 +44,7 @@ class Trainer:
         """Take one step per batch, starting at step `first` of `total`, and yield its losses."""
         device = self._team.device
         objective = self._prepare(stage)
-        pairs = zip(
-            self.result.state_dict().values(), self.model.state_dict().values(), strict=True
-        )
-        kept, live = zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True)
+        follow = _follower(self.result, self.model)
         for step, batch in enumerate(batches, first):
             torch.manual_seed(hash((self._seed, step, self._team.rank)))
             for group in stage.optimiser.param_groups:
@@ -60,8 +57,7 @@ class Trainer:
             if stage.max_gradient:
                 nn.utils.clip_grad_norm_(self.model.parameters(), stage.max_gradient, foreach=True)
             stage.optimiser.step()
-            share = 1 / (1 + AVERAGE_OVER * step) if stage.averaged else 1.0
-            torch._foreach_lerp_(kept, live, share)
+            follow(1 / (1 + AVERAGE_OVER * step) if stage.averaged else 1.0)
             yield {name: loss.detach() for name, loss in losses.items()}
 
     def _prepare(self, stage: Stage) -> nn.Module:
@@ -70,6 +66,23 @@ class Trainer:
             part.eval().requires_grad_(False)
         objective = _Objective(self.model, stage.losses)
         return DistributedDataParallel(objective) if self._team.size > 1 else objective
+
+
+def _follower(result: nn.Module, model: nn.Module) -> Callable[[float], None]:
+    """Return a call that moves `result` a share of the way to `model`. Counters go all the way."""
+    weights, counters = (
+        [
+            [t for t in m.state_dict().values() if t.is_floating_point() == real]
+            for m in (result, model)
+        ]
+        for real in (True, False)
+    )
+
+    def follow(share: float) -> None:
+        torch._foreach_lerp_(weights[0], weights[1], share)
+        torch._foreach_copy_(counters[0], counters[1])
+
+    return follow
 
 
 def _has_bfloat16(device: torch.device) -> bool:

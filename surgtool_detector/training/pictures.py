@@ -42,6 +42,6 @@ def save_curves(history: Sequence[dict[str, Any]], path: Path) -> None:
 
 def _tile(samples: Samples, number: int) -> Picture:
     picture, rows = samples[number]
-    scored = np.column_stack([rows[:, 0] >= 0, rows])
+    scored = np.insert(rows[rows[:, 0] >= 0], 0, 1.0, axis=1)
     whole = (0, 0, *samples.info.input_size)
     return annotate(picture, to_detections(scored, samples.info, whole, 1.0))

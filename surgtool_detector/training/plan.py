@@ -22,7 +22,7 @@ from surgtool_detector.training.fast_recipe import fast_recipe
 from surgtool_detector.training.paper_recipe import paper_recipe
 from surgtool_detector.training.recipe import Recipe
 from surgtool_detector.training.samples import Samples
-from surgtool_detector.training.settings import SIDES, Settings, mirror_pairs
+from surgtool_detector.training.settings import BATCH, SIDES, Settings, mirror_pairs
 from surgtool_detector.training.store import FrameStore, label_rows
 from surgtool_detector.training.validation import hold_out
 
@@ -53,8 +53,9 @@ class Plan:
     samples: Samples
     held: list[LabelledFrame]
     held_pictures: FrameStore
-    epochs: int
-    """Of each stage."""
+    epochs: list[int]
+    batch: list[int]
+    """Like `epochs`, one for each stage."""
 
 
 def read_inputs(settings: Settings) -> Inputs:
@@ -82,8 +83,9 @@ def read_inputs(settings: Settings) -> Inputs:
         raise SurgtoolError(f'--from is a {old.info.preset} model of width {old.info.width}')
     if preset not in SIZES:
         raise SurgtoolError(f'unknown preset {preset!r}: give {" or ".join(SIZES)}')
-    if len(settings.learning_rates) > (2 if preset == 'paper' else 1):
-        raise SurgtoolError('give --learning-rate at most once for each step of the recipe')
+    stages = 2 if preset == 'paper' else 1
+    if max(map(len, (settings.epochs, settings.batch, settings.learning_rates))) > stages:
+        raise SurgtoolError(f'{preset} takes {stages} of --epochs, --batch and --learning-rate')
     if settings.generated and set(classes) != set(SIDES):
         raise SurgtoolError('generated scenes need the classes left and right: drop --generated')
     tips = any(i.tip for i in instruments) or (old is not None and old.info.has_tips)
@@ -151,11 +153,13 @@ def make_plan(settings: Settings, inputs: Inputs, device: torch.device) -> Plan:
     share = settings.generated
     if share is None:
         share = recipe.generated if set(info.classes) == set(SIDES) else 0.0
-    epochs = settings.epochs or math.ceil(recipe.samples * (1 - share) / len(real))
+    epochs = _per_stage(
+        settings.epochs, math.ceil(recipe.samples * (1 - share) / len(real)), recipe
+    )
     scenes, grounds = FrameStore(folder), FrameStore(folder)
     if inputs.ground:
         extras.add_grounds(grounds, inputs.ground)
-    count = min(MAX_SCENES, math.ceil(epochs * len(real) * share / (1 - share) / REPEATS))
+    count = min(MAX_SCENES, math.ceil(sum(epochs) * len(real) * share / (1 - share) / REPEATS))
     rng = np.random.default_rng([settings.seed, 2])
     extras.add_scenes(scenes, count, info.classes, real, grounds, rng)
 
@@ -168,7 +172,20 @@ def make_plan(settings: Settings, inputs: Inputs, device: torch.device) -> Plan:
     samples = Samples(
         info, real, scenes, grounds, share, inputs.mirror, recipe.variety, settings.seed
     )
-    return Plan(model, recipe, samples, held, held_pictures, epochs)
+    return Plan(
+        model,
+        recipe,
+        samples,
+        held,
+        held_pictures,
+        epochs,
+        _per_stage(settings.batch, BATCH, recipe),
+    )
+
+
+def _per_stage(given: Sequence[int], default: int, recipe: Recipe) -> list[int]:
+    values = list(given) or [default]
+    return values + values[-1:] * (len(recipe.stages) - len(values))
 
 
 def _recipe(model: Cascade, settings: Settings) -> Recipe:

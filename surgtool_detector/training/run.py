@@ -78,7 +78,11 @@ class _Run:
     def finish(self) -> Outcome | None:
         self.team.meet()
         if self.team.leads:
-            used = {'epochs': self.plan.epochs, 'generated': self.plan.samples.generated}
+            used = {
+                'epochs': self.plan.epochs,
+                'batch': self.plan.batch,
+                'generated': self.plan.samples.generated,
+            }
             self.folder.write_settings(asdict(self.settings) | used | asdict(self.plan.model.info))
             pictures.save_batch(self.plan.samples, self.folder.path / 'batch.jpg')
         for index, stage in enumerate(self.plan.recipe.stages):
@@ -92,9 +96,10 @@ class _Run:
         return Outcome(self.folder.model, len(self.plan.held), self.before, after)
 
     def _run_stage(self, stage: Stage) -> None:
-        plan, team, batch = self.plan, self.team, self.settings.batch
+        plan, team = self.plan, self.team
+        epochs, batch = plan.epochs[self.position.stage], plan.batch[self.position.stage]
         stride = batch * team.size
-        total = math.ceil(plan.epochs * plan.samples.per_epoch / stride)
+        total = math.ceil(epochs * plan.samples.per_epoch / stride)
         first = self.position.samples // stride
         starts = range(first * stride + team.rank * batch, total * stride, stride)
         on_gpu = team.device.type == 'cuda'
@@ -107,7 +112,7 @@ class _Run:
                 pass
             return
         self.folder.save(self.trainer, stage.optimiser, self.position, self.defining)
-        every = math.ceil(total / min(REPORTS, plan.epochs))
+        every = math.ceil(total / min(REPORTS, epochs))
         losses, saved_at = [], time.monotonic()
         for step, latest in enumerate(
             progress(steps, f'Training the {stage.name}', len(starts)), first + 1
@@ -149,8 +154,8 @@ class _Run:
         history.append(
             {
                 'stage': stage.name,
-                'epoch': round(self.position.stage * self.plan.epochs + epoch, 1),
-                'epochs': self.plan.epochs * len(self.plan.recipe.stages),
+                'epoch': round(sum(self.plan.epochs[: self.position.stage]) + epoch, 1),
+                'epochs': sum(self.plan.epochs),
                 'losses': losses,
                 'validation': figures,
                 'kept': kept,

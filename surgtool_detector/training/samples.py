@@ -40,7 +40,8 @@ class Samples(Dataset[Sample]):
         partner = {a: b for pair in self.info.mirrored for a, b in (pair, pair[::-1])}
         classes = self.info.classes
         self._in_mirror = np.array([classes.index(partner.get(name, name)) for name in classes])
-        self._epoch, self._order = -1, np.empty(0, int)
+        self._epoch = -1
+        self._order: np.ndarray = np.empty(0, int)
 
     def __getitem__(self, number: int) -> Sample:
         rng = np.random.default_rng([self.seed, 1, number])

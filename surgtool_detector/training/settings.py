@@ -7,11 +7,16 @@ from pathlib import Path
 from surgtool_detector.detection import SurgtoolError
 
 SIDES = ('left', 'right')
+BATCH = 16
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `surgtool train`. None leaves the choice to the preset's recipe."""
+    """The arguments of `surgtool train`. What is left empty is the recipe's choice.
+
+    `epochs`, `batch` and `learning_rates` have one entry for each stage; the first two repeat
+    their last.
+    """
 
     labels: Sequence[Path]
     out: Path
@@ -22,8 +27,8 @@ class Settings:
     width: float | None = None
     start_from: str | None = None
     encoder: str = 'pretrained'
-    epochs: int | None = None
-    batch: int = 16
+    epochs: Sequence[int] = ()
+    batch: Sequence[int] = ()
     learning_rates: Sequence[float] = ()
     generated: float | None = None
     ground: Sequence[Path] = ()

@@ -53,7 +53,7 @@ def validate(
 def _calibrate(truth: Sequence[LabelledFrame], found: Sequence[Sequence[Detection]]) -> float:
     """Return the middle of the thresholds whose F1 is within half a point of the best."""
     f1 = np.zeros(len(THRESHOLDS))
-    for index, threshold in enumerate(THRESHOLDS):
+    for index, threshold in enumerate(THRESHOLDS.tolist()):
         figures = score(truth, found, threshold)
         if figures['precision'] and figures['recall']:
             f1[index] = 2 / (1 / figures['precision'] + 1 / figures['recall'])

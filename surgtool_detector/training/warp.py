@@ -18,7 +18,8 @@ def random_view(rng: np.random.Generator, rows: Floats, size: Size, zoom: float)
     `zoom` is the chance of a close-up, which stays on an instrument.
     """
     scale = math.exp(rng.uniform(math.log(0.8), math.log(1.3)))
-    centre, target = np.full(2, 0.5), 0.5 + rng.uniform(-0.15, 0.15, 2)
+    centre: Floats = np.full(2, 0.5)
+    target = 0.5 + rng.uniform(-0.15, 0.15, 2)
     if len(rows) and rng.random() < zoom:
         box = rows[rng.integers(len(rows)), 1:5]
         scale = max(scale, min(rng.uniform(1.3, 2.8), 0.45 / float((box[2:] - box[:2]).max())))

@@ -17,16 +17,18 @@ def train(
     ] = None,
     preset: Annotated[str | None, Option(help='fast or paper. [default: fast]')] = None,
     epochs: Annotated[
-        int | None, Option(min=1, help="Passes over LABELS. [default: the recipe's]")
+        list[int] | None, Option(min=1, help="Passes over LABELS. [default: the recipe's]")
     ] = None,
     start_from: Annotated[
         str | None, Option('--from', metavar='WEIGHTS', help='Fine-tune this model, or `default`.')
     ] = None,
     resume: Annotated[bool, Option('--resume', help='Carry on the run in --out.')] = False,
-    batch: Annotated[int, Option(min=2, help='Frames per step, in each process.')] = 16,
+    batch: Annotated[
+        list[int] | None, Option(min=2, help='Frames at once, in each process. [default: 16]')
+    ] = None,
     learning_rate: Annotated[
         list[float] | None,
-        Option(min=0, help="Once per step of the recipe. [default: the recipe's]"),
+        Option(min=0, help="The optimiser's. [default: the recipe's]"),
     ] = None,
     width: Annotated[
         float | None, Option(min=0.01, max=4, help='A factor on the channel counts. [default: 1]')
@@ -53,7 +55,11 @@ def train(
         int | None, Option(min=0, help='Processes that augment. [default: by the cores]')
     ] = None,
 ) -> None:
-    """Train or fine-tune a model, and write OUT/model.safetensors."""
+    """Train or fine-tune a model, and write OUT/model.safetensors.
+
+    The paper preset trains in two steps: repeat --epochs, --batch or --learning-rate to give the
+    second its own.
+    """
     from surgtool_detector.data.labels import parse_class_map
     from surgtool_detector.training import run
     from surgtool_detector.training.settings import Settings
@@ -68,8 +74,8 @@ def train(
         width=width,
         start_from=start_from,
         encoder=encoder,
-        epochs=epochs,
-        batch=batch,
+        epochs=epochs or (),
+        batch=batch or (),
         learning_rates=learning_rate or (),
         generated=generated,
         ground=ground or (),
