@@ -155,6 +155,7 @@ def _replayed(
                 threshold=MIN_SCORE,
             )
             add_answers_from_bag(answers, bag, list(frames.values()), topic=settings.topic)
+    answers.latency_of = 'from sending a frame to receiving its answer'
     return answers
 
 
