@@ -15,7 +15,6 @@ import numpy as np
 import psutil
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
-from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
@@ -24,15 +23,10 @@ from surgtool_detector.messages.topics import DETECTIONS_TOPIC
 from surgtool_detector.ros.benchmark import Stopwatch
 from surgtool_detector.ros.player import Player, paced
 from surgtool_detector.ros.rig import running_detector
-from surgtool_detector.ros.session import Inbox, background_node
+from surgtool_detector.ros.session import Inbox, Program
 
 NODES = str(Path(__file__).with_name('ros_nodes.py'))
 FRAMES = sample_frames(SIZES['640x480'])
-BAD_FRAMES = (
-    Image(),
-    Image(height=2, width=2, step=6, encoding='rgb8', data=bytes(11)),
-    Image(height=2, width=2, step=8, encoding='32FC1', data=bytes(16)),
-)
 
 
 def megabytes(rig):
@@ -45,22 +39,14 @@ def soak(options):
     A camera sends from the moment that it exists, so the frames that a restart costs are counted.
     """
     per_camera, latencies, memory = round(options.minutes * 60 * 30 / 4), [], []
-    bad = itertools.cycle(BAD_FRAMES)
     with running_detector({}) as rig:
         boxes = Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC)
-        for reliable in (True, False, True, False):
-            with background_node('camera') as node:
-                player = Player(node, 'image', reliable)
-                good = itertools.cycle([player.message(frame) for frame in FRAMES])
-                for number in paced(range(1, per_camera + 1), 30):
+        for qos in ('reliable', 'best_effort') * 2:
+            with Program(NODES, 'faulty_camera', qos, str(per_camera)) as camera:
+                while camera.process.poll() is None:
+                    time.sleep(1)
                     latencies += [(at - stamp_ns(m.header)) / 1e6 for m, at in boxes.take_all()]
-                    player.send(next(good), 'good')
-                    if number % 30 == 0:
-                        time.sleep(1 / 60)
-                        player.send(next(bad), 'bad')
-                        memory.append(megabytes(rig))
-                time.sleep(0.3)
-    latencies += [(at - stamp_ns(m.header)) / 1e6 for m, at in boxes.take_all()]
+                    memory.append(megabytes(rig))
     answered = len(latencies) / (4 * per_camera)
     latency = [round(float(np.median(part)), 2) for part in np.array_split(latencies, 10)]
     memory = [round(float(np.median(part))) for part in np.array_split(memory, 10)]

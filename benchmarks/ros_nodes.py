@@ -1,6 +1,7 @@
-"""Nodes that the ROS benchmarks start: python ros_nodes.py echo | timed | slow [--ros-args ...]"""
+"""The programs that the ROS benchmarks start: python ros_nodes.py NAME [ARGUMENT...]"""
 
 import atexit
+import itertools
 import json
 import sys
 import time
@@ -49,5 +50,34 @@ def real(extra_seconds=0.0):
     detector_node()
 
 
+def faulty_camera():
+    """Sends COUNT good frames at 30 Hz, and a bad one each second: faulty_camera QOS COUNT"""
+    from sensor_msgs.msg import Image
+
+    from surgtool_detector.evaluation.timing import sample_frames
+    from surgtool_detector.ros.player import Player, paced
+    from surgtool_detector.ros.session import background_node
+
+    frames = sample_frames((640, 480))
+    short = Image(height=2, width=2, step=6, encoding='rgb8', data=bytes(11))
+    depth = Image(height=2, width=2, step=8, encoding='32FC1', data=bytes(16))
+    bad = itertools.cycle([Image(), short, depth])
+    with background_node('camera') as node:
+        player = Player(node, 'image', reliable=sys.argv[2] == 'reliable')
+        good = itertools.cycle([player.message(frame) for frame in frames])
+        for number in paced(range(int(sys.argv[3])), 30):
+            player.send(next(good), 'good')
+            if number % 30 == 15:
+                time.sleep(1 / 60)
+                player.send(next(bad), 'bad')
+        player.flush()
+
+
 if __name__ == '__main__':
-    {'echo': echo, 'timed': real, 'slow': lambda: real(0.2)}[sys.argv[1]]()
+    programs = {
+        'echo': echo,
+        'timed': real,
+        'slow': lambda: real(0.2),
+        'faulty_camera': faulty_camera,
+    }
+    programs[sys.argv[1]]()

@@ -23,6 +23,15 @@
       <userTransports>
         <transport_id>large_frames</transport_id>
       </userTransports>
+      <!-- A camera that restarts is often found only at the next announcement: by default, 3 s on. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>500000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
 </profiles>

@@ -27,8 +27,8 @@ from surgtool_detector.ros.player import Player, paced
 from surgtool_detector.ros.rig import Rig
 from surgtool_detector.ros.session import Inbox
 
-LAST_WAIT = 0.5
-"""Seconds to wait for the last frame's answers: more than the default `max_age`."""
+LAST_WAIT = 5.0
+"""The most seconds to wait for the last frame's answers."""
 
 
 @dataclass
@@ -110,8 +110,10 @@ def listen(
         stamp = player.send(message, frame.frame_id)
         by_stamp[stamp] = Heard(frame.index, stamp)
         untold.append(by_stamp[stamp])
-    time.sleep(LAST_WAIT)
-    subscriber.collect(by_stamp)
+    last, deadline = untold[-1], time.monotonic() + LAST_WAIT
+    while len(last.heatmaps) < len(info.classes) and time.monotonic() < deadline:
+        time.sleep(0.1)
+        subscriber.collect(by_stamp)
     tell(untold)
     return list(by_stamp.values())
 

@@ -97,5 +97,8 @@ class Outputs:
 
     def _paint(self, answer: Answer) -> None:
         header, rgb, result, deadline = answer
+        began = time.thread_time()
         picture = annotate(rgb, result.detections, result.heatmaps, self._classes)
         self.send(self._overlay, image_message(picture, 'rgb8', header), deadline)
+        # Rest, so that large overlays skip frames instead of taking the model's processor.
+        time.sleep(min(3 * (time.thread_time() - began), 0.1))

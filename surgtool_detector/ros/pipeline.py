@@ -16,6 +16,9 @@ from surgtool_detector.ros.outputs import Answer, Outputs
 from surgtool_detector.ros.parameters import Parameters
 from surgtool_detector.ros.worker import Worker
 
+LINGER = 0.02
+"""Seconds that the executor gives way to the model. Its own chores would delay it by 0.4 ms."""
+
 
 class Pipeline:
     """All that a configured node holds. Making one loads the model, or raises."""
@@ -47,7 +50,7 @@ class Pipeline:
         self._parameters.unbind()
 
     def offer(self, arrival: Arrival) -> None:
-        if self._worker.offer(arrival):
+        if self._worker.offer(arrival, LINGER):
             self._tally.add('dropped')
 
     def reset(self) -> None:

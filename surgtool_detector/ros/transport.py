@@ -53,6 +53,8 @@ def private_domain() -> Iterator[int]:
             'ROS_STATIC_PEERS',
         ):
             os.environ.pop(name, None)
+        if 'zenoh' in os.environ.get('RMW_IMPLEMENTATION', ''):  # It ignores the range.
+            del os.environ['RMW_IMPLEMENTATION']
         os.environ['SKIP_DEFAULT_XML_FILE'] = '1'
         os.environ['ROS_DOMAIN_ID'] = str(domain)
         os.environ['ROS_AUTOMATIC_DISCOVERY_RANGE'] = 'LOCALHOST'

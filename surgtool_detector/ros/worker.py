@@ -37,12 +37,18 @@ class Worker(Generic[Item]):
         since = self._busy_since
         return 0.0 if since is None else time.monotonic() - since
 
-    def offer(self, item: Item) -> bool:
-        """Leave `item` for the thread. Return whether it displaced one that was still waiting."""
+    def offer(self, item: Item, linger: float = 0.0) -> bool:
+        """Leave `item` for the thread. Return whether it displaced one that was still waiting.
+
+        If the thread is free, wait up to `linger` seconds for it to finish, so that it need not
+        share the interpreter with whatever the caller does next.
+        """
         with self._changed:
-            displaced = bool(self._mailbox)
+            displaced, was_free = bool(self._mailbox), self._is_free()
             self._mailbox.append(item)
-            self._changed.notify()
+            self._changed.notify_all()
+            if was_free:
+                self._changed.wait_for(self._is_free, linger)
         return displaced
 
     def call(self, function: Callable[[], Value]) -> Future[Value]:
@@ -57,19 +63,23 @@ class Worker(Generic[Item]):
 
         with self._changed:
             self._calls.append(run)
-            self._changed.notify()
+            self._changed.notify_all()
         return future
 
     def stop(self, timeout: float = 1.0) -> None:
         """Drop whatever is waiting, and give the work in hand `timeout` seconds to end."""
         with self._changed:
             self._stopping = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join(timeout)
+
+    def _is_free(self) -> bool:
+        return self._busy_since is None and not self._mailbox
 
     def _next(self) -> Callable[[], None] | None:
         with self._changed:
             self._busy_since = None
+            self._changed.notify_all()
             self._changed.wait_for(lambda: self._stopping or self._calls or self._mailbox)
             if self._stopping:
                 return None

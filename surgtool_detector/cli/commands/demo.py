@@ -44,13 +44,13 @@ def demo(
     info, video = read_info(weights_path(weights)), out / 'annotated.mp4'
     if source and source.resolve() == video.resolve():
         raise SurgtoolError(f'{source} would be overwritten; give another --out')
+    # No controller listens here, so a slow machine shows its latency instead of nothing.
+    parameters = {'weights': weights, 'device': device, 'threshold': threshold, 'max_age': 0}
     with ending_on_sigterm(), TemporaryDirectory() as scratch:
         opened = open_source(source or write_scene(Path(scratch, 'scene.mp4'), seconds), topic)
         out.mkdir(parents=True, exist_ok=True)
         print('Starting the node; the first time, it compiles the model', flush=True)
-        with running_detector(
-            {'weights': weights, 'device': device, 'threshold': threshold}
-        ) as rig:
+        with running_detector(parameters) as rig:
             print(rig.detector.output.strip(), flush=True)
             heard = listen(rig, opened, info, _tell)
             if all(each.latency_ms is None for each in heard):
