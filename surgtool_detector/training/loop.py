@@ -62,6 +62,9 @@ class Trainer:
 
     def _prepare(self, stage: Stage) -> nn.Module:
         self.model.train().requires_grad_(True)
+        for module in self.model.modules():
+            if stage.fixed_statistics and isinstance(module, nn.BatchNorm2d):
+                module.eval()
         for part in stage.frozen:
             part.eval().requires_grad_(False)
         objective = _Objective(self.model, stage.losses)

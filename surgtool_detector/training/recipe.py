@@ -24,6 +24,8 @@ class Stage:
     averaged: bool = False
     """Whether the result is a running average of the weights."""
     max_gradient: float | None = None
+    fixed_statistics: bool = False
+    """Whether BatchNorm keeps its statistics, which a few frames would only narrow."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from surgtool_detector.data.labels.coco import read_coco
+from surgtool_detector.data.labels.cvat import ANNOTATIONS, is_cvat, read_cvat
 from surgtool_detector.data.labels.endovis import read_endovis
 from surgtool_detector.data.labels.table import read_table
 from surgtool_detector.data.labels.voc import is_split_list, read_voc, voc_annotations
@@ -11,7 +12,7 @@ from surgtool_detector.data.paths import files_in, read_json
 from surgtool_detector.detection import LabelledFrame, SurgtoolError
 
 _FORMATS = (
-    'a label table (.csv), COCO or EndoVis .json, a YOLO data.yaml, '
+    'a label table (.csv), COCO or EndoVis .json, a YOLO data.yaml, a CVAT export, '
     'or a Pascal VOC folder or split list'
 )
 _YAML = ('.yaml', '.yml')
@@ -24,6 +25,8 @@ def read_any(path: Path, split: str) -> list[LabelledFrame]:
         raise SurgtoolError(f'{path}: no such file or folder')
     if path.is_dir():
         return _read_folder(path, split)
+    if is_cvat(path):
+        return read_cvat(path)
     if suffix == '.xml' or is_split_list(path):
         return read_voc(path, split)
     if suffix in ('.csv', '.tsv', '.txt'):
@@ -37,6 +40,8 @@ def read_any(path: Path, split: str) -> list[LabelledFrame]:
 
 
 def _read_folder(folder: Path, split: str) -> list[LabelledFrame]:
+    if is_cvat(folder / ANNOTATIONS):
+        return read_cvat(folder / ANNOTATIONS)
     if voc_annotations(folder):
         return read_voc(folder, split)
     if (folder / 'data.yaml').exists():

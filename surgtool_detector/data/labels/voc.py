@@ -3,18 +3,15 @@
 import logging
 from functools import cache
 from pathlib import Path
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
+from surgtool_detector.data.labels.markup import LINE, parse_xml
 from surgtool_detector.data.labels.values import clipped, located, number
 from surgtool_detector.data.paths import files_in, named_path, read_text
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size, is_image
 from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError
 
 log = logging.getLogger(__name__)
-
-_LINE = ' line'
-"""The attribute that holds an element's line number. No real one can have this name."""
 
 
 def voc_annotations(folder: Path) -> list[Path]:
@@ -93,7 +90,7 @@ def _images_for(folder: Path) -> dict[str, Path]:
 
 
 def _read_xml(path: Path, images: dict[str, Path]) -> LabelledFrame:
-    root = _parse(path)
+    root = parse_xml(path)
     if root.tag != 'annotation':
         raise SurgtoolError(f'{path}: not Pascal VOC: it starts with <{root.tag}>')
     # The file's own name comes first, because <filename> goes stale when files are renamed.
@@ -115,33 +112,18 @@ def _label(element: Element, size: tuple[float, float], path: Path) -> Detection
     name, box = element.findtext('name', '').strip(), element.find('bndbox')
     if not name or box is None:
         lack = '<bndbox>' if name else '<name>'
-        raise SurgtoolError(f'{path}, line {element.get(_LINE)}: the object has no {lack}')
-    with located(f'{path}, line {box.get(_LINE)}'):
+        raise SurgtoolError(f'{path}, line {element.get(LINE)}: the object has no {lack}')
+    with located(f'{path}, line {box.get(LINE)}'):
         sides = {
             side: number(box.findtext(side), side) for side in ('xmin', 'ymin', 'xmax', 'ymax')
         }
     for low, high in (('xmin', 'xmax'), ('ymin', 'ymax')):
         if sides[high] < sides[low]:
             raise SurgtoolError(
-                f'{path}, line {box.findall(high)[0].get(_LINE)}: '
+                f'{path}, line {box.findall(high)[0].get(LINE)}: '
                 f'{high} {sides[high]:g} is below {low} {sides[low]:g}'
             )
-    with located(f'{path}, line {box.get(_LINE)}'):
+    with located(f'{path}, line {box.get(LINE)}'):
         # VOC counts pixels from 1, and a box includes its last one.
         corners = (sides['xmin'] - 1, sides['ymin'] - 1, sides['xmax'], sides['ymax'])
         return Detection(name, clipped(corners, size))
-
-
-def _parse(path: Path) -> Element:
-    """Like `ElementTree.parse`, but each element knows its line."""
-    builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler = lambda tag, _: builder.start(
-        tag, {_LINE: str(parser.CurrentLineNumber)}
-    )
-    parser.EndElementHandler = builder.end
-    parser.CharacterDataHandler = builder.data
-    try:
-        parser.Parse(path.read_bytes(), True)
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise SurgtoolError(f'{path}: not valid XML: {error}') from error
-    return builder.close()

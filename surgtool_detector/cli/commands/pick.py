@@ -1,0 +1,28 @@
+"""`surgtool pick`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
+
+
+def pick(
+    source: Annotated[Path, typer.Argument(help='A video, a folder of images or a rosbag.')],
+    out: Out,
+    count: Annotated[int, typer.Option(min=1, max=5000, help='How many frames to pick.')] = 40,
+    threshold: Threshold = None,
+    topic: Topic = None,
+    weights: Weights = None,
+    device: Device = 'auto',
+) -> None:
+    """Pick the frames most worth labelling, with predicted boxes and tips to correct in CVAT."""
+    from surgtool_detector.data.sources import open_source
+    from surgtool_detector.detector import Detector
+    from surgtool_detector.training import picking
+
+    frames = open_source(source, topic)
+    picked = picking.pick(Detector(weights, device, threshold), frames, out, count)
+    print(f'Wrote {picked} frames to {out / "images"}, labelled by the model in annotations.xml')
+    print('(for CVAT) and labels.csv. Correct either, then: surgtool train IT --from default')
