@@ -15,6 +15,8 @@ ENCODER = 'mobilenetv4_conv_small.e2400_r224_in1k'
 CANDIDATES = 8
 PEAK_REACH = 2
 """A peak is the highest cell of its class within this many cells."""
+VOTE_REACH = 4
+"""Cells within this reach of a peak, and at least 0.3 as high, vote for its box."""
 CONTEXT = 1.6
 """A window's long side, over its box's."""
 
@@ -107,12 +109,13 @@ def peaks(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     highest = F.max_pool2d(heatmaps, 2 * PEAK_REACH + 1, 1, PEAK_REACH)
     heights, index = (heatmaps * (heatmaps >= highest)).flatten(1).topk(CANDIDATES)
     classes, cell = index // (height * width), index % (height * width)
-    near = torch.arange(-PEAK_REACH, PEAK_REACH + 1, device=index.device)
+    near = torch.arange(-VOTE_REACH, VOTE_REACH + 1, device=index.device)
     rows = ((cell // width)[..., None] + near).clamp(0, height - 1)
     columns = ((cell % width)[..., None] + near).clamp(0, width - 1)
     around = (rows[..., None] * width + columns[..., None, :]).flatten(2)
     heat = heatmaps.flatten(1).gather(1, (around + (index - cell)[..., None]).flatten(1))
-    weights = (heat * heat + 1e-12).view_as(around)[:, None]
+    above = heat.view_as(around) - 0.3 * heights[..., None]
+    weights = (above.clamp(min=0) + 1e-12)[:, None]
     seen = boxes.flatten(2).gather(2, around.flatten(1)[:, None].expand(-1, 4, -1))
     mean = (seen.unflatten(2, (CANDIDATES, -1)) * weights).sum(3) / weights.sum(3)
     return heights, classes.float(), mean.transpose(1, 2)
