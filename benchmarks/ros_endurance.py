@@ -17,6 +17,7 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from vision_msgs.msg import Detection2DArray
 
+from surgtool_detector import Detector
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
 from surgtool_detector.messages.detections import stamp_ns
 from surgtool_detector.messages.topics import DETECTIONS_TOPIC
@@ -39,7 +40,7 @@ def soak(options):
     A camera sends from the moment that it exists, so the frames that a restart costs are counted.
     """
     per_camera, latencies, memory = round(options.minutes * 60 * 30 / 4), [], []
-    with running_detector({}) as rig:
+    with running_detector({'weights': options.weights}) as rig:
         boxes = Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC)
         for qos in ('reliable', 'best_effort') * 2:
             with Program(NODES, 'faulty_camera', qos, str(per_camera)) as camera:
@@ -63,7 +64,7 @@ def soak(options):
 def cycles(options):
     """20,000 frames over 20 configure and cleanup cycles, after one more as the warm-up."""
     memory = []
-    with running_detector({'max_age': 0}) as rig:
+    with running_detector({'weights': options.weights, 'max_age': 0}) as rig:
         boxes, player = (
             Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC),
             Player(rig.node, 'image'),
@@ -76,7 +77,7 @@ def cycles(options):
                 transition = Transition(id=getattr(Transition, f'TRANSITION_{verb}'))
                 assert manager.call(ChangeState.Request(transition=transition)).success
             rig.warm_up(player, FRAMES[0], [boxes])
-            for message in itertools.islice(messages, 1000):
+            for message in itertools.islice(messages, options.frames // 20):
                 rig.answer(boxes, player.send(message, 'camera'))
             memory.append(round(megabytes(rig)))
     growth = max(memory) - memory[0]
@@ -85,7 +86,7 @@ def cycles(options):
 
 def slow_model(options):
     """30 Hz into a model that takes 200 ms."""
-    with running_detector({'max_age': 0.5}, (NODES, 'slow')) as rig:
+    with running_detector({'weights': options.weights, 'max_age': 0.5}, (NODES, 'slow')) as rig:
         boxes, player = (
             Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC),
             Player(rig.node, 'image'),
@@ -103,7 +104,7 @@ def signals(options):
     """Seconds from a signal to the exit, idle and with frames still coming."""
     seconds = {}
     for number, busy in itertools.product((signal.SIGINT, signal.SIGTERM), (False, True)):
-        with running_detector({}) as rig:
+        with running_detector({'weights': options.weights}) as rig:
             Stopwatch(rig).run(FRAMES, 30, 0.1)
             player, process = Player(rig.node, 'image'), rig.detector.process
             message = player.message(FRAMES[0])
@@ -125,7 +126,10 @@ if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('cases', nargs='*', help=f'any of {", ".join(cases)}; by default, all')
     parser.add_argument('--minutes', type=float, default=10.0, help="the soak's length")
+    parser.add_argument('--frames', type=int, default=20_000, help='over all the cycles')
+    parser.add_argument('--weights')
     options = parser.parse_args()
+    Detector(options.weights)  # The node starts with a warm cache.
     met = True
     for name in options.cases or cases:
         figures = cases[name](options)

@@ -134,7 +134,7 @@ set_up() (
     step venv "$root" 'making a virtual environment' make_venv
   fi
   step libraries "$(cksum setup.py scripts/ros-wheels.txt)" \
-    'installing libraries (the first time, 3 GB and some minutes)' install_libraries
+    'installing libraries (some minutes and 3 GB, the first time)' install_libraries
   if [[ $ros == wheels ]]; then
     step messages "$(cksum scripts/vision_msgs/{CMakeLists.txt,msg/*})" \
       'building the message types' build_messages

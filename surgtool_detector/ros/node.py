@@ -11,6 +11,7 @@ from surgtool_detector.ros.lifecycle import ManagedNode
 from surgtool_detector.ros.names import RESET_SERVICE
 from surgtool_detector.ros.parameters import Parameters
 from surgtool_detector.ros.pipeline import Pipeline
+from surgtool_detector.ros.transport import release_memory
 
 
 class DetectorNode(ManagedNode):
@@ -50,6 +51,7 @@ class DetectorNode(ManagedNode):
         if self._pipeline:
             self._pipeline.close()
         self._pipeline = None
+        release_memory()
 
     def statuses(self) -> list[Status]:
         assert self._pipeline

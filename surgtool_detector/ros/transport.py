@@ -1,6 +1,7 @@
 """Gets large frames between processes quickly, and keeps private runs on this machine."""
 
 import ctypes
+import gc
 import os
 import random
 import socket
@@ -31,11 +32,19 @@ def prepare_for_large_frames() -> None:
         os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(profile)))
 
     # glibc would hand each frame's buffers back to the kernel, and fault them in again.
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold, mmap_threshold, arena_max = -1, -3, -8
     with suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 256 << 20)
+        mallopt(arena_max, 1)  # Else each thread would keep that much for itself.
+
+
+def release_memory() -> None:
+    """Free a model that only cycles refer to, and return what the tuning above would hold back."""
+    gc.collect()
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager
