@@ -25,10 +25,21 @@ MIN_SCORE = 0.01
 """Average precision is computed from detections down to this score."""
 MAX_SIDE = 8192
 """The longest side of a picture that is accepted, in pixels."""
+REGION_95 = 7.815
+"""The squared Mahalanobis distance that holds 95% of a Gaussian in three dimensions."""
 
 
 class SurgtoolError(Exception):
     """A fault that the user can mend. Its text is one line that names the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A tip in the left camera's optical frame: x right, y down and z forward, in metres."""
+
+    xyz: tuple[float, float, float]
+    covariance: tuple[tuple[float, ...], ...]
+    """3 x 3, in square metres."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +51,8 @@ class Detection:
     tip: Point | None = None
     score: float = 1.0
     id: str = ''
+    position: Position | None = None
+    """Only where two eyes measured it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from surgtool_detector.detection import Picture, Result, SurgtoolError
+from surgtool_detector.detection import Detection, Floats, Picture, Result, SurgtoolError
 from surgtool_detector.engines import choose_device, open_engine
 from surgtool_detector.engines.rows import to_detections
-from surgtool_detector.geometry import check_picture, checked_region, cut, spread
+from surgtool_detector.geometry import Region, check_picture, checked_region, cut, spread
 from surgtool_detector.model.info import read_info, weights_path
 from surgtool_detector.tracking import RollGauge, Tracker
 from surgtool_detector.tracking.upright import detection_turned_back, heatmaps_turned_back, turn
@@ -45,6 +45,7 @@ class Detector:
         )
         # Only classes that are sides depend on which way is up.
         self._roll = RollGauge() if track and self.info.mirrored else None
+        self._turns = 0
 
     @property
     def threshold(self) -> float:
@@ -59,6 +60,7 @@ class Detector:
 
     def reset(self) -> None:
         """Forget every instrument: the next frame starts a new stream, and counts as upright."""
+        self._turns = 0
         if self._tracker:
             self._tracker.reset()
         if self._roll:
@@ -66,22 +68,34 @@ class Detector:
 
     def __call__(self, rgb: Picture, stamp: float | None = None) -> Result:
         """Detect in an H x W x 3 uint8 frame, taken at `stamp` seconds."""
-        check_picture(rgb)
-        size = (rgb.shape[1], rgb.shape[0])
-        region = self._crop or (0, 0, *size)
+        view, region = self._view(rgb)
         threshold = self.threshold
         # The tracker sees every confident detection, so a raised threshold changes no id.
         lowest = min(threshold, self.default_threshold)
-        view = cut(rgb, region)
-        turns = self._roll.update(view, stamp) if self._roll else 0
+        self._turns = self._roll.update(view, stamp) if self._roll else 0
+        detections, heatmaps = self._find(view, region, lowest)
+        if self._tracker:
+            detections = self._tracker.update(detections, region[2:], stamp)
+        return Result(
+            [d for d in detections if d.score >= threshold],
+            spread(heatmaps, region, (rgb.shape[1], rgb.shape[0])),
+        )
+
+    def other_eye(self, rgb: Picture) -> list[Detection]:
+        """Detect in a second view of the last frame's scene, rolled as that was. It gets no ids."""
+        return self._find(*self._view(rgb), min(self.threshold, self.default_threshold))[0]
+
+    def _view(self, rgb: Picture) -> tuple[Picture, Region]:
+        check_picture(rgb)
+        region = self._crop or (0, 0, rgb.shape[1], rgb.shape[0])
+        return cut(rgb, region), region
+
+    def _find(self, view: Picture, region: Region, lowest: float) -> tuple[list[Detection], Floats]:
+        turns = self._turns
         upright = turn(view, turns, self.info.input_size) if turns else view
         rows, heatmaps = self._engine(upright, lowest)
         detections = to_detections(rows, self.info, region, lowest)
         if turns:
             detections = [detection_turned_back(d, turns, region) for d in detections]
             heatmaps = heatmaps_turned_back(heatmaps, turns)
-        if self._tracker:
-            detections = self._tracker.update(detections, region[2:], stamp)
-        return Result(
-            [d for d in detections if d.score >= threshold], spread(heatmaps, region, size)
-        )
+        return detections, heatmaps

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +21,8 @@ from surgtool_detector.progress import progress
 
 if TYPE_CHECKING:
     from surgtool_detector.detector import Detector
+    from surgtool_detector.stereo.detector import StereoDetector
+    from surgtool_detector.stereo.recordings import StereoRecording
 
 
 @dataclass(slots=True)
@@ -29,6 +33,8 @@ class Predicted:
     detections: int = 0
     seconds: float = 0.0
     files: list[Path] = field(default_factory=list)
+    unmeasured: Counter[str] = field(default_factory=Counter)
+    """In stereo, how many detections got no position, by reason."""
 
 
 def detect(detector: Detector, frame: Frame, follows_on: bool) -> Result:
@@ -51,27 +57,73 @@ def predict(
 
     `stream` says that a folder's images are consecutive frames.
     """
-    done, start = Predicted(), perf_counter()
+    results = (
+        (frame, detect(detector, frame, (stream or source.is_stream) and number > 0))
+        for number, frame in enumerate(read_ahead(source.frames()))
+    )
+    return _write(results, detector.classes, [source], out, video=video, bag=bag)
+
+
+def predict_stereo(
+    stereo: StereoDetector,
+    recording: StereoRecording,
+    out: Path,
+    *,
+    video: bool = False,
+    bag: bool = False,
+    stream: bool = False,
+) -> Predicted:
+    """As `predict` on the left eye, with each tip's position."""
+    reasons: Counter[str] = Counter()
+
+    def results() -> Iterator[tuple[Frame, Result]]:
+        for number, (left, right) in enumerate(read_ahead(recording.pairs())):
+            if not (number and (stream or recording.left.is_stream)):
+                stereo.reset()
+            skew = (right.stamp_ns - left.stamp_ns) / NANOSECONDS if right else 0.0
+            rgb = right.rgb if right else None
+            result = stereo(left.rgb, rgb, left.stamp_ns / NANOSECONDS, skew)
+            reasons.update(filter(None, result.reasons))
+            yield left, result
+
+    sources = [each for each in (recording.left, recording.right) if each]
+    classes = stereo.detector.classes
+    done = _write(results(), classes, sources, out, video=video, bag=bag, positions=True)
+    done.unmeasured = reasons
+    return done
+
+
+def _write(
+    results: Iterable[tuple[Frame, Result]],
+    classes: Sequence[str],
+    sources: Sequence[Source],
+    out: Path,
+    *,
+    video: bool,
+    bag: bool,
+    positions: bool = False,
+) -> Predicted:
+    """Write the results for the first of `sources`."""
+    source, done, start = sources[0], Predicted(), perf_counter()
     with ExitStack() as outputs:
 
         def output(name: str) -> Path:
-            if (out / name).resolve() == source.path.resolve():
+            if any((out / name).resolve() == each.path.resolve() for each in sources):
                 raise SurgtoolError(f'{out / name} is the source; choose another --out')
             done.files.append(out / name)
             return out / name
 
-        write_row = outputs.enter_context(table_writer(output('detections.csv')))
+        write_row = outputs.enter_context(
+            table_writer(output('detections.csv'), positions=positions)
+        )
         if video:
             write_picture = outputs.enter_context(video_writer(output('annotated.mp4'), source.fps))
         if bag:
             arrays = outputs.enter_context(bag_writer(output('detections_bag')))
-        for frame in progress(read_ahead(source.frames()), source.path.name, source.count):
-            result = detect(detector, frame, (stream or source.is_stream) and done.frames > 0)
+        for frame, result in progress(results, source.path.name, source.count):
             write_row(source.path, frame.index, result.detections)
             if video:
-                write_picture(
-                    annotate(frame.rgb, result.detections, result.heatmaps, detector.classes)
-                )
+                write_picture(annotate(frame.rgb, result.detections, result.heatmaps, classes))
             if bag:
                 arrays.write(result.detections, frame.stamp_ns, frame.frame_id)
             done.frames += 1

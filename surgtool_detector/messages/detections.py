@@ -7,13 +7,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surgtool_detector.detection import Detection, SurgtoolError
+from surgtool_detector.detection import Detection, Position, SurgtoolError
 
 Types: TypeAlias = Callable[[str], Any]
 """Gives the message class for a name such as `vision_msgs/msg/Point2D`, from rclpy or rosbags."""
 
 NANOSECONDS = 1_000_000_000
 """In a second."""
+_UNKNOWN_ANGLE = 1e6
+"""The variance of an orientation that was not measured."""
 
 
 def stamp_ns(header: Any) -> int:
@@ -39,6 +41,12 @@ def tips_message(detections: Iterable[Detection], header: Any, types: Types) -> 
     """The array of tips: boxes of size 0, for the detections that have a tip."""
     tips = (replace(each, box=(*each.tip, *each.tip)) for each in detections if each.tip)
     return detections_message(tips, header, types)
+
+
+def point_message(position: Position | None, types: Types) -> Any:
+    """A `geometry_msgs/Point`. NaN for no position: zeros would read as a point at the lens."""
+    x, y, z = position.xyz if position else (nan, nan, nan)
+    return types('geometry_msgs/msg/Point')(x=x, y=y, z=z)
 
 
 def read_detections(boxes: Any, tips: Any = None) -> list[Detection]:
@@ -71,7 +79,7 @@ def _detection(detection: Detection, header: Any, types: Types) -> Any:
         class_id=detection.instrument, score=float(detection.score)
     )
     result = types('vision_msgs/msg/ObjectHypothesisWithPose')(
-        hypothesis=hypothesis, pose=_unmeasured_pose(types)
+        hypothesis=hypothesis, pose=_pose(detection.position, types)
     )
     return types('vision_msgs/msg/Detection2D')(
         header=header,
@@ -81,10 +89,14 @@ def _detection(detection: Detection, header: Any, types: Types) -> Any:
     )
 
 
-def _unmeasured_pose(types: Types) -> Any:
-    """NaN, because zeros would read as a point at the lens, known exactly."""
+def _pose(position: Position | None, types: Types) -> Any:
+    covariance = np.full(36, nan)
+    if position:
+        matrix = _UNKNOWN_ANGLE * np.eye(6)
+        matrix[:3, :3] = position.covariance
+        covariance = matrix.ravel()
     pose = types('geometry_msgs/msg/Pose')(
-        position=types('geometry_msgs/msg/Point')(x=nan, y=nan, z=nan),
+        position=point_message(position, types),
         orientation=types('geometry_msgs/msg/Quaternion')(x=0.0, y=0.0, z=0.0, w=1.0),
     )
-    return types('geometry_msgs/msg/PoseWithCovariance')(pose=pose, covariance=np.full(36, nan))
+    return types('geometry_msgs/msg/PoseWithCovariance')(pose=pose, covariance=covariance)

@@ -6,10 +6,30 @@ from typing import Annotated
 import typer
 
 from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
+from surgtool_detector.detection import SurgtoolError
 
 Stream = Annotated[
     bool,
     typer.Option('--stream', help="A folder's images are consecutive frames: track across them."),
+]
+Right = Annotated[Path | None, typer.Option(help="Stereo: the right eye's source.")]
+RightTopic = Annotated[str | None, typer.Option(help="Stereo: the right eye's topic in a bag.")]
+SideBySide = Annotated[
+    bool, typer.Option('--side-by-side', help="Stereo: each frame's right half is the right eye.")
+]
+Calibrations = Annotated[
+    tuple[Path, Path] | None,
+    typer.Option(
+        metavar='LEFT.yaml RIGHT.yaml',
+        help="Stereo: ROS calibration files. [default: a bag's camera_info]",
+    ),
+]
+Rectified = Annotated[
+    bool | None,
+    typer.Option(
+        '--rectified/--raw',
+        help='Stereo: what the pictures are. [default: raw, but for topics such as image_rect]',
+    ),
 ]
 
 
@@ -25,21 +45,53 @@ def predict(
     ] = False,
     stream: Stream = False,
     topic: Topic = None,
+    right: Right = None,
+    right_topic: RightTopic = None,
+    side_by_side: SideBySide = False,
+    calibration: Calibrations = None,
+    rectified: Rectified = None,
     weights: Weights = None,
     device: Device = 'auto',
 ) -> None:
-    """Find the instruments in every frame, and write detections.csv."""
-    from surgtool_detector.data.sources import open_source
+    """Find the instruments in every frame, and write detections.csv.
 
-    frames = open_source(source, topic)  # Before the slow imports, so that a typo fails at once.
+    With a right eye, SOURCE is the left one, and the table gains each tip's x, y and z in metres.
+    """
+    from surgtool_detector.data.sources import open_source
+    from surgtool_detector.stereo.recordings import open_stereo
+
+    # Before the slow imports, so that a typo fails at once.
+    recording = None
+    if side_by_side and (right or right_topic):
+        raise SurgtoolError('--side-by-side takes both eyes from SOURCE: give no other right eye')
+    if right or right_topic or side_by_side:
+        recording = open_stereo(source, right, topic, right_topic)
+        rig = recording.rig(calibration, rectified)
+    elif calibration or rectified is not None:
+        raise SurgtoolError(
+            'positions need a right eye: give --right, --right-topic or --side-by-side'
+        )
+    else:
+        frames = open_source(source, topic)
 
     from surgtool_detector.detector import Detector
     from surgtool_detector.evaluation import prediction
+    from surgtool_detector.stereo.detector import StereoDetector
 
     detector = Detector(weights, device, threshold)
-    done = prediction.predict(detector, frames, out, video=video, bag=bag, stream=stream)
+    options = {'video': video, 'bag': bag, 'stream': stream}
+    if recording:
+        stereo = StereoDetector(detector=detector)
+        stereo.rig = rig
+        done = prediction.predict_stereo(stereo, recording, out, **options)
+    else:
+        done = prediction.predict(detector, frames, out, **options)
     typer.echo(
         f'{done.detections} detections in {done.frames} frames, '
         f'at {done.frames / done.seconds:.0f} frames a second on {detector.device}'
     )
+    if recording:
+        typer.echo(f'{done.detections - done.unmeasured.total()} have a position')
+    for reason, count in done.unmeasured.most_common():
+        typer.echo(f'{count} have none, because {reason}')
     typer.echo(f'Wrote {", ".join(map(str, done.files))}')

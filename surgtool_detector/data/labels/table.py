@@ -54,8 +54,14 @@ def read_table(path: Path, *, labels: bool = True) -> list[LabelledFrame]:
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[Path, int, Sequence[Detection]], None]]:
-    """Yield `write(source, frame, detections)`. The table appears when the block ends."""
+def table_writer(
+    path: Path, *, positions: bool = False
+) -> Iterator[Callable[[Path, int, Sequence[Detection]], None]]:
+    """Yield `write(source, frame, detections)`. The table appears when the block ends.
+
+    `positions` adds the columns x, y and z.
+    """
+    columns = (*COLUMNS, 'x', 'y', 'z') if positions else COLUMNS
 
     @cache
     def name_of(source: Path) -> str:
@@ -64,16 +70,19 @@ def table_writer(path: Path) -> Iterator[Callable[[Path, int, Sequence[Detection
     def write(source: Path, frame: int, detections: Sequence[Detection]) -> None:
         place = (name_of(source), frame)
         if not detections:
-            rows.writerow((*place, *[''] * (len(COLUMNS) - len(place))))
+            rows.writerow((*place, *[''] * (len(columns) - len(place))))
         for each in detections:
             box = [round(float(side), 2) for side in each.box]
             tip = [round(float(part), 2) for part in each.tip] if each.tip else ['', '']
             score = round(float(each.score), 6)
-            rows.writerow((*place, _cell(each.instrument), *box, *tip, _cell(each.id), score))
+            row = [*place, _cell(each.instrument), *box, *tip, _cell(each.id), score]
+            if positions:
+                row += [f'{part:.6f}' for part in each.position.xyz] if each.position else [''] * 3
+            rows.writerow(row)
 
     with replacing(path) as scratch, scratch.open('w', encoding='utf-8', newline='') as file:
         rows = csv.writer(file, lineterminator='\n')
-        rows.writerow(COLUMNS)
+        rows.writerow(columns)
         yield write
 
 

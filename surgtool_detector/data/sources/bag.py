@@ -21,13 +21,13 @@ _NODE_PICTURES = ('/instruments/overlay', '/instruments/heatmaps/')
 class BagSource(Source):
     """Frames in the order of recording, with their own headers."""
 
-    def __init__(self, path: Path, topic: str | None = None) -> None:
+    def __init__(self, path: Path, topic: str | None = None, option: str = '--topic') -> None:
         self.path = path
-        self._bag = bag = Bag(path)
+        self.bag = bag = Bag(path)
         cameras = [t for t in bag.topics(IMAGE_TYPES) if not any(p in t for p in _NODE_PICTURES)]
         if topic is None and len(cameras) == 1:
             topic = cameras[0]
-        self.topic = bag.pick(IMAGE_TYPES, topic, 'image', '--topic')
+        self.topic = bag.pick(IMAGE_TYPES, topic, 'image', option)
         self.count = bag.counts[self.topic]
         self.cut_short = bag.cut_short
         first = islice(bag.records([self.topic]), _FRAMES_FOR_RATE)
@@ -41,16 +41,16 @@ class BagSource(Source):
 
     def _entries(self) -> Iterator[Entry]:
         read = 0
-        for record in self._bag.records([self.topic]):
+        for record in self.bag.records([self.topic]):
             read += 1
             yield self._entry(record)
         if read != self.count:  # Damage in the middle, which the bag's index doesn't show.
             self.cut_short = True
-            self._bag.warn_if_cut(self.topic, read)
+            self.bag.warn_if_cut(self.topic, read)
 
     def _entry(self, record: Record) -> Entry:
         try:
-            message = self._bag.message(record)
+            message = self.bag.message(record)
         except SurgtoolError as error:
             return Entry(partial(_fail, error), record.time_ns)
         header = message.header

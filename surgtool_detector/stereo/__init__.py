@@ -1,0 +1,1 @@
+"""From two eyes to metres: pairing, calibration, matching and triangulation."""
