@@ -10,7 +10,7 @@ from surgtool_detector import Detection, SurgtoolError
 from surgtool_detector.evaluation.negatives import bare_crop
 from surgtool_detector.model.info import SIZES, ModelInfo
 from surgtool_detector.training import warp
-from surgtool_detector.training.samples import Samples
+from surgtool_detector.training.samples import Samples, evened
 from surgtool_detector.training.settings import mirror_pairs
 from surgtool_detector.training.store import FrameStore, label_rows
 
@@ -44,7 +44,9 @@ def samples_of(folder, classes, mirror):
         store.append(picture, label_rows([label], classes, picture))
     pairs = mirror_pairs(classes, mirror)
     info = ModelInfo('fast', classes, *SIZES['fast'], mirrored=pairs or ())
-    return Samples(info, store, FrameStore(folder), FrameStore(folder), 0, pairs is not None, 1, 0)
+    return Samples(
+        info, store, FrameStore(folder), FrameStore(folder), 0, pairs is not None, 1, 0, 9
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,6 +68,13 @@ def test_a_mirror_swaps_only_what_it_may(tmp_path, classes, mirror, expected):
 def test_a_mirror_of_unknown_classes_is_refused():
     with pytest.raises(SurgtoolError, match='PSM1, PSM2'):
         mirror_pairs(('PSM1', 'PSM2'), ['PSM1=PSM3'])
+
+
+def test_a_short_recording_counts_for_more_but_not_without_limit():
+    assert evened('aab') == pytest.approx([0.75, 0.75, 1.5])
+    weights = evened('a' * 99 + 'b')
+    assert weights.mean() == pytest.approx(1)
+    assert weights[-1] / weights[0] < 4
 
 
 def test_a_sample_depends_on_its_number_alone(tmp_path):

@@ -45,4 +45,4 @@ def fast_recipe(
     )
     if fine_tuning:
         return Recipe([stage], samples=5000, generated=0.35, variety=0.3)
-    return Recipe([stage], samples=160_000, generated=0.35, variety=1.0)
+    return Recipe([stage], samples=160_000, generated=0.27, variety=1.0, evened=True)

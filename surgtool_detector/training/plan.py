@@ -1,6 +1,7 @@
 """From a user's settings to a model, its recipe and its data."""
 
 import hashlib
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from surgtool_detector.data.labels import labelled_pictures, read_labels
+from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.detection import LabelledFrame, SurgtoolError
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.fast import FastCascade
@@ -21,7 +23,7 @@ from surgtool_detector.training import extras, start
 from surgtool_detector.training.fast_recipe import fast_recipe
 from surgtool_detector.training.paper_recipe import paper_recipe
 from surgtool_detector.training.recipe import Recipe
-from surgtool_detector.training.samples import Samples
+from surgtool_detector.training.samples import Samples, evened
 from surgtool_detector.training.settings import BATCH, SIDES, Settings, mirror_pairs
 from surgtool_detector.training.store import FrameStore, label_rows
 from surgtool_detector.training.validation import hold_out
@@ -111,7 +113,8 @@ def identity(settings: Settings, inputs: Inputs) -> dict[str, Any]:
     def digest(frames: Sequence[LabelledFrame]) -> str:
         summary = hashlib.sha256()
         for frame in frames:
-            summary.update(repr((frame.source.name, frame.frame, frame.instruments)).encode())
+            labels = [(each.instrument, each.box, each.tip) for each in frame.instruments]
+            summary.update(json.dumps([frame.source.name, frame.frame, labels]).encode())
         return summary.hexdigest()
 
     return {
@@ -131,11 +134,12 @@ def make_plan(settings: Settings, inputs: Inputs, device: torch.device) -> Plan:
     """Decode the frames into scratch files in the run's folder, and build the model."""
     info, folder = inputs.info, settings.out
     real, held_pictures = FrameStore(folder), FrameStore(folder, info.input_size)
-    held = []
+    held, recordings = [], []
     for frame, picture in progress(
         labelled_pictures(inputs.frames, settings.topic), 'Reading frames', len(inputs.frames)
     ):
         real.append(picture, label_rows(frame.instruments, info.classes, picture))
+        recordings.append(frame.source.parent if is_image(frame.source) else frame.source)
     for frame, picture in labelled_pictures(inputs.held, settings.topic):
         held.append(frame)
         held_pictures.append(picture, label_rows((), (), picture))
@@ -170,7 +174,16 @@ def make_plan(settings: Settings, inputs: Inputs, device: torch.device) -> Plan:
         model.info, trained_on=tuple(dict.fromkeys([*model.info.trained_on, *sources]))
     )
     samples = Samples(
-        info, real, scenes, grounds, share, inputs.mirror, recipe.variety, settings.seed
+        info,
+        real,
+        scenes,
+        grounds,
+        share,
+        inputs.mirror,
+        recipe.variety,
+        settings.seed,
+        epochs[-1],
+        evened(recordings) if recipe.evened else None,
     )
     return Plan(
         model,

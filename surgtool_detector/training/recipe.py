@@ -38,3 +38,5 @@ class Recipe:
     generated: float
     """The default share of generated scenes, where the classes are the two sides."""
     variety: float
+    evened: bool = False
+    """Whether short recordings are shown more often, and long ones less."""
