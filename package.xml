@@ -21,6 +21,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
 
   <!-- torch and the other libraries in setup.py go into a virtual environment: see docs/install.md. -->
   <exec_depend>python3-numpy</exec_depend>

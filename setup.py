@@ -57,6 +57,7 @@ setup(
     entry_points={
         'console_scripts': [
             f'detector_node = {NAME}.ros.main:detector_node',
+            f'stereo_node = {NAME}.ros.main:stereo_node',
             f'surgtool = {NAME}.cli.main:main',
         ]
     },

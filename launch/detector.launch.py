@@ -7,6 +7,10 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
 
+# Each argument's topic in the node, its default and its meaning.
+TOPICS = {
+    'image': ('image', '/endoscope/image_raw', 'The camera topic, raw or ending in /compressed'),
+}
 # Each of these overrides the config file only if it is given. None: the type is read as YAML's.
 PARAMETERS = {
     'weights': (str, 'A .safetensors model'),
@@ -20,31 +24,38 @@ PARAMETERS = {
 }
 
 
-def detector(context):
+def start(context, executable, topics, parameters):
+    def is_given(name):
+        return bool(LaunchConfiguration(name).perform(context))
+
     given = {
         name: ParameterValue(LaunchConfiguration(name), value_type=kind)
-        for name, (kind, _) in PARAMETERS.items()
-        if LaunchConfiguration(name).perform(context)
+        for name, (kind, _) in parameters.items()
+        if is_given(name)
     }
+    remappings = [
+        (topic, LaunchConfiguration(name)) for name, (topic, *_) in topics.items() if is_given(name)
+    ]
     return [
         Node(
             package='surgtool_detector',
-            executable='detector_node',
+            executable=executable,
             namespace=LaunchConfiguration('namespace').perform(context) or None,
-            remappings=[('image', LaunchConfiguration('image'))],
+            remappings=remappings,
             parameters=[LaunchConfiguration('config'), *([given] if given else [])],
             output='screen',
         )
     ]
 
 
-def generate_launch_description():
+def describe(executable, topics, parameters):
+    """Launch one of the package's nodes. stereo.launch.py uses this too."""
     config = PathJoinSubstitution([FindPackageShare('surgtool_detector'), 'config/detector.yaml'])
     arguments = [
-        ('image', '/endoscope/image_raw', 'The camera topic, raw or ending in /compressed'),
+        *((name, default, words) for name, (_, default, words) in topics.items()),
         ('namespace', '', 'Puts the node and its outputs in a namespace'),
         ('config', config, 'A file of parameters'),
-        *((name, '', words) for name, (_, words) in PARAMETERS.items()),
+        *((name, '', words) for name, (_, words) in parameters.items()),
     ]
     return LaunchDescription(
         [
@@ -52,6 +63,10 @@ def generate_launch_description():
                 DeclareLaunchArgument(name, default_value=default, description=words)
                 for name, default, words in arguments
             ),
-            OpaqueFunction(function=detector),
+            OpaqueFunction(function=start, args=[executable, topics, parameters]),
         ]
     )
+
+
+def generate_launch_description():
+    return describe('detector_node', TOPICS, PARAMETERS)

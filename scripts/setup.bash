@@ -38,7 +38,7 @@ check_system() {
   "$base" -c 'import ensurepip' 2> /dev/null ||
     fail "$base cannot make a virtual environment: sudo apt install python3-venv"
   if [[ $ros != wheels ]]; then
-    for module in cv_bridge diagnostic_msgs sensor_msgs std_srvs vision_msgs; do
+    for module in cv_bridge diagnostic_msgs sensor_msgs std_srvs vision_msgs visualization_msgs; do
       "$base" -c "import importlib.util as util; assert util.find_spec('$module')" 2> /dev/null ||
         fail "ROS $ros lacks $module: sudo apt install ros-$ros-${module//_/-}"
     done

@@ -31,6 +31,8 @@ class Arrival(NamedTuple):
     """On the monotonic clock."""
     tally: Tally
     """The camera's, to which whoever decodes the frame adds 'usable' or 'refused'."""
+    partner: Any = None
+    """In stereo, the right eye's arrival that goes with this one."""
 
 
 def choose_reliable(offered: set[bool], current: bool, silent_for: float) -> bool:
@@ -71,8 +73,9 @@ class Camera:
     def status(self) -> Status:
         window = self._tally.take()
         silent_for = time.monotonic() - self._heard
+        argument = self._name.partition('/')[0]
         problems = camera_problems(
-            self.topic, window, silent_for, self._published_types, self._type
+            self.topic, window, silent_for, self._published_types, self._type, argument
         )
         values: dict[str, object] = {
             'topic': self.topic,

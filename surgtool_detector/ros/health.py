@@ -81,14 +81,19 @@ class Tally:
 
 
 def camera_problems(
-    topic: str, window: Window, silent_for: float, types: set[str], expected: str
+    topic: str,
+    window: Window,
+    silent_for: float,
+    types: set[str],
+    expected: str,
+    argument: str = 'image',
 ) -> list[Problem]:
-    """Judge a camera. `types` are those of the topic's publishers."""
+    """Judge a camera. `types` are those of the topic's publishers; `argument` sets it at launch."""
     counts = window.counts
     problems = []
     if silent_for > SILENCE:
         if not types:
-            cause = 'nothing publishes it; start the camera, or name its topic with image:='
+            cause = f'nothing publishes it; start the camera, or name its topic with {argument}:='
         elif expected not in types:
             cause = f'it carries {min(types)}, not images'
         else:
@@ -128,4 +133,25 @@ def model_problems(window: Window, failure: str, busy_for: float, max_age: float
             f'the model answers only {window.rate("answered")} frames a second and drops the rest'
         )
         problems.append(Problem('slow', text))
+    return problems
+
+
+def stereo_problems(window: Window) -> list[Problem]:
+    """Say why instruments got no position."""
+    counts = window.counts
+    problems = []
+    if counts['misfit']:
+        problems.append(Problem('misfit', window.reasons['misfit'], severe=True))
+    frames = counts['paired'] + counts['unpaired']
+    if counts['unpaired'] > 0.1 * frames:
+        text = (
+            f'{counts["unpaired"]} of {frames} left frames had no right frame: the right eye is '
+            'silent, later than max_wait, or stamped more than max_skew from the left'
+        )
+        problems.append(Problem('unpaired', text))
+    if counts['unmatched']:
+        text = (
+            f'{counts["unmatched"]} detections got no position, last {window.reasons["unmatched"]}'
+        )
+        problems.append(Problem('unmatched', text))
     return problems

@@ -15,6 +15,10 @@ def detector_node() -> None:
     run('surgtool_detector.ros.node:DetectorNode')
 
 
+def stereo_node() -> None:
+    run('surgtool_detector.ros.stereo_node:StereoNode')
+
+
 def run(node_class: str) -> None:
     """Spin a node until SIGINT or SIGTERM. Its class comes by name, since importing it can fail."""
     stopping = threading.Event()

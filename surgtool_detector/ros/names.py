@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from surgtool_detector.messages.topics import topic_tokens
 
 OVERLAY_TOPIC = 'instruments/overlay'
+MARKERS_TOPIC = 'instruments/markers'
+POINTS_TOPIC = 'instruments/points'
+"""Each id has a topic under this."""
 RESET_SERVICE = 'instruments/reset'
 
 

@@ -7,7 +7,15 @@ from importlib import import_module
 
 from surgtool_detector.detection import SurgtoolError
 
-ROS_MODULES = ('rclpy', 'sensor_msgs', 'diagnostic_msgs', 'std_srvs', 'vision_msgs', 'cv_bridge')
+ROS_MODULES = (
+    'rclpy',
+    'sensor_msgs',
+    'diagnostic_msgs',
+    'std_srvs',
+    'vision_msgs',
+    'visualization_msgs',
+    'cv_bridge',
+)
 
 
 def explain(error: Exception) -> str:

@@ -19,10 +19,13 @@ class DetectorNode(ManagedNode):
 
     def __init__(self, stopping: threading.Event, **options: Any) -> None:
         super().__init__('surgtool_detector', stopping, **options)
-        self.parameters = Parameters(self)
+        self.parameters = self.make_parameters()
         self._pipeline: Pipeline | None = None
         self._cameras: list[Camera] = []
         self.create_service(Trigger, RESET_SERVICE, self._reset)
+
+    def make_parameters(self) -> Parameters:
+        return Parameters(self)
 
     def autostart(self) -> bool:
         """Start, unless a manager is to do that. Return False if starting failed."""

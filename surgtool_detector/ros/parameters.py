@@ -114,18 +114,21 @@ class Parameters:
     `settings` is replaced as a whole, so any thread may read it.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(
+        self, node: Node, specs: dict[str, Spec] = SPECS, record: type[Settings] = Settings
+    ) -> None:
         self._node = node
+        self._specs = specs
         self._classes: Sequence[str] | None = None
         self._mirroring = False
         values = {}
-        for name, spec in SPECS.items():
+        for name, spec in specs.items():
             try:
                 value = node.declare_parameter(name, spec.default, spec.descriptor()).value
             except ParameterException as error:
                 raise SurgtoolError(f'{name}: {error.args[0]}') from error
             values[name] = None if value is None else spec.check(name, value)
-        self.settings = Settings(**values)  # type: ignore[arg-type]
+        self.settings = record(**values)  # type: ignore[arg-type]
         node.add_on_set_parameters_callback(self._on_set)
 
     def bind(self, classes: Sequence[str], threshold: float) -> None:
@@ -150,13 +153,14 @@ class Parameters:
         return SetParametersResult(successful=True)
 
     def _changed(self, parameters: list[Parameter]) -> Settings:
+        specs = self._specs
         changes = {
-            p.name: SPECS[p.name].check(p.name, p.value) for p in parameters if p.name in SPECS
+            p.name: specs[p.name].check(p.name, p.value) for p in parameters if p.name in specs
         }
         settings = replace(self.settings, **changes)
         if self._classes is not None:
             check_renaming(settings.rename, self._classes)
             for name, value in changes.items():
-                if not SPECS[name].live and value != getattr(self.settings, name):
+                if not specs[name].live and value != getattr(self.settings, name):
                     raise SurgtoolError(f'{name} can be set only while the node is unconfigured')
         return settings

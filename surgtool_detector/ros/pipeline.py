@@ -4,7 +4,7 @@ import time
 from concurrent.futures import wait
 from dataclasses import replace
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.detection import Picture, Result, SurgtoolError
 from surgtool_detector.detector import Detector
 from surgtool_detector.messages.detections import NANOSECONDS, stamp_ns
 from surgtool_detector.messages.images import decode_image
@@ -35,7 +35,7 @@ class Pipeline:
                     raise SurgtoolError('stopped while the model was loading')
             self.detector = detector = loading.result()
             parameters.bind(detector.classes, detector.default_threshold)
-            self.outputs = Outputs(node, detector.classes, detector.has_tips, self._failed)
+            self.outputs = self.make_outputs(node)
         except Exception:
             self._worker.stop(timeout=0.1)
             parameters.unbind()
@@ -43,6 +43,9 @@ class Pipeline:
         node.get_logger().info(
             f'running on {detector.device}, with the classes {", ".join(detector.classes)}'
         )
+
+    def make_outputs(self, node: ManagedNode) -> Outputs:
+        return Outputs(node, self.detector.classes, self.detector.has_tips, self._failed)
 
     def close(self) -> None:
         self._worker.stop()
@@ -94,7 +97,7 @@ class Pipeline:
             detector.threshold = settings.threshold
         try:
             rgb = decode_image(arrival.message)
-            result = detector(rgb, stamp_ns(header) / NANOSECONDS)
+            result = self.detect(detector, rgb, arrival)
         except SurgtoolError as error:
             arrival.tally.add('refused', str(error))
             return None
@@ -104,6 +107,9 @@ class Pipeline:
             renamed = [replace(each, id=names.get(each.id, each.id)) for each in result.detections]
             result = replace(result, detections=renamed)
         return Answer(header, rgb, result, arrival.time + settings.max_age)
+
+    def detect(self, detector: Detector, rgb: Picture, arrival: Arrival) -> Result:
+        return detector(rgb, stamp_ns(arrival.message.header) / NANOSECONDS)
 
     def _failed(self, error: Exception) -> None:
         self._failure = explain(error)

@@ -83,7 +83,7 @@ def align(left: Floats, right: Floats, valid: Floats, heading: float) -> Alignme
 
 def _detail(patch: Floats) -> Floats:
     """Remove shading and contrast, which differ between the eyes, and the finest noise."""
-    detail = cv2.GaussianBlur(patch, (3, 3), 0.6) - cv2.blur(patch, (5, 5))
+    detail = cv2.subtract(cv2.GaussianBlur(patch, (3, 3), 0.6), cv2.blur(patch, (5, 5)))
     return np.asarray(detail / np.sqrt(cv2.sqrBoxFilter(detail, cv2.CV_32F, (5, 5)) + _FAINT**2))
 
 
