@@ -4,6 +4,7 @@ import itertools
 import runpy
 import signal
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PointStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from ros_bench import node_in_process, node_in_thread, until, values
+from ros_bench import Bench, node_in_process, node_in_thread, until, values
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo
 from stereo_pairs import assert_near, calibrations, camera_info, pair
@@ -21,7 +22,7 @@ from surgtool_detector.detection import REGION_95
 from surgtool_detector.messages.detections import make_header
 from surgtool_detector.ros.conversions import message_type
 from surgtool_detector.ros.player import Player
-from surgtool_detector.ros.session import ros_arguments
+from surgtool_detector.ros.session import Program, background_node, ros_arguments
 from surgtool_detector.ros.stereo_node import STEREO_SPECS, StereoNode
 
 PERIOD, SKEW = 33_000_000, 3_000_000
@@ -35,7 +36,7 @@ class Endoscope:
         self.bench, self._rectified = bench, rectified
         self.right = Player(bench.node, f'{bench.namespace}/{right}')
         self.next_stamp = itertools.count(PERIOD, PERIOD).__next__
-        self._infos = [
+        self.infos = [
             bench.node.create_publisher(
                 CameraInfo, f'{topic.rpartition("/")[0]}/camera_info', info_qos
             )
@@ -44,7 +45,7 @@ class Endoscope:
 
     def calibrate(self, eyes):
         header = make_header(0, '', message_type)
-        for publisher, eye in zip(self._infos, eyes, strict=True):
+        for publisher, eye in zip(self.infos, eyes, strict=True):
             publisher.publish(camera_info(eye, header, message_type))
 
     def send(self, hidden=(), eyes=2):
@@ -206,3 +207,20 @@ def test_the_manual_and_the_launch_file_list_the_parameters():
     )
     manual = (root / 'docs/stereo.md').read_text()
     assert [name for name in STEREO_SPECS if f'| `{name}` |' not in manual] == []
+
+
+@pytest.mark.skipif(not find_spec('launch_ros'), reason='launch_ros has no wheel')
+def test_the_launch_file_passes_its_arguments_on():
+    launch = 'launch surgtool_detector stereo.launch.py namespace:=rig max_age:=0 max_wait:=600'
+    topics = 'left:=/rig/a/raw right:=/rig/b/raw right_info:=/rig/elsewhere rectified:=true'
+    ros2 = 'import sys; from ros2cli.cli import main; sys.exit(main())'
+    arguments = f'{launch} {topics}'.split()
+    with Program('-c', ros2, *arguments) as program, background_node('bench') as node:
+        try:
+            endoscope = Endoscope(Bench(node, '/rig', 'a/raw'), 'b/raw', rectified=True)
+            endoscope.infos[1] = node.create_publisher(CameraInfo, '/rig/elsewhere', 1)
+            (boxes,) = endoscope.until(both, eyes=calibrations())
+        finally:
+            program.process.send_signal(signal.SIGINT)  # On SIGTERM, launch leaves its nodes.
+            program.process.wait(60)
+    assert_near(places(boxes), pair().tips)

@@ -12,7 +12,7 @@ from sensor_msgs.msg import CameraInfo
 from surgtool_detector.detection import SurgtoolError
 from surgtool_detector.messages.detections import stamp_ns
 from surgtool_detector.ros.camera import LOOK_EVERY, Arrival
-from surgtool_detector.ros.health import Problem
+from surgtool_detector.ros.health import SILENCE, Problem
 from surgtool_detector.stereo.calibration import Calibration, are_rectified, info_topic, make_rig
 from surgtool_detector.stereo.pairing import Pairer, Pairs
 from surgtool_detector.stereo.rig import Rig
@@ -77,6 +77,7 @@ class CameraInfos:
         self._topics = [_topic(node, *each) for each in zip(EYES, images, strict=True)]
         self._heard: dict[int, Calibration] = {}
         self._fault = ''
+        self._began = time.monotonic()
         # Best effort hears every publisher. Only a latching one's past needs more.
         live = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._subscriptions = {(eye, False): self._subscribe(eye, live) for eye in (0, 1)}
@@ -96,7 +97,9 @@ class CameraInfos:
                 f'no calibration on {" and ".join(missing)}: '
                 'publish it, or name its topics with left_info:= and right_info:='
             )
-            return [Problem('uncalibrated', text)]
+            return (
+                [Problem('uncalibrated', text)] if time.monotonic() > self._began + SILENCE else []
+            )
         return [Problem('calibration', self._fault, severe=True)] if self._fault else []
 
     def _subscribe(self, eye: int, qos: QoSProfile) -> Subscription:

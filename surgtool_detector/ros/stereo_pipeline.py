@@ -86,7 +86,8 @@ class StereoPipeline(Pipeline):
         window = self._outcomes.take()
         events = 'paired', 'unpaired', 'measured', 'unmeasured'
         values: dict[str, object] = {event: window.totals[event] for event in events}
-        return Status('stereo', calibration + stereo_problems(window), values)
+        summary = 'ok' if self._rig else 'waiting for the calibration'
+        return Status('stereo', calibration + stereo_problems(window), values, summary)
 
     # The rest runs on the model's thread.
 
