@@ -57,7 +57,7 @@ def choose(glances: Sequence[Glance], count: int) -> list[Glance]:
     if len(glances) <= count:
         return list(glances)
     looks = np.array([glance.look for glance in glances])
-    groups = [np.arange(len(glances))]
+    groups: list[np.ndarray] = [np.arange(len(glances))]
     scatter = [_scatter(looks)]
     while len(groups) < count:
         widest = max(range(len(groups)), key=lambda g: (scatter[g], len(groups[g])))
@@ -65,7 +65,7 @@ def choose(glances: Sequence[Glance], count: int) -> list[Glance]:
         del scatter[widest]
         groups += halves
         scatter += [_scatter(looks[half]) for half in halves]
-    picked = (max(group, key=lambda place: glances[place].doubt) for group in groups)
+    picked = (max(group.tolist(), key=lambda place: glances[place].doubt) for group in groups)
     return [glances[place] for place in sorted(picked)]
 
 
