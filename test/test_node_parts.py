@@ -23,9 +23,9 @@ IDS = ['left', 'right', 'left_2', 'right_2']
 
 
 @settings(max_examples=25)
-@given(st.integers(1, 300))
-def test_a_worker_keeps_order_loses_count_of_nothing_and_ends_on_the_last(count):
-    handled, finished = [], threading.Event()
+@given(st.lists(st.sampled_from([0, 0, 0.001]), min_size=1, max_size=200))
+def test_a_worker_keeps_order_loses_count_of_nothing_and_ends_on_the_last(lingers):
+    count, handled, finished = len(lingers), [], threading.Event()
 
     def handle(item):
         handled.append(item)
@@ -33,7 +33,7 @@ def test_a_worker_keeps_order_loses_count_of_nothing_and_ends_on_the_last(count)
             finished.set()
 
     worker = Worker('test', handle, pytest.fail)
-    displaced = sum(worker.offer(item) for item in range(count))
+    displaced = sum(worker.offer(item, linger) for item, linger in enumerate(lingers))
     assert finished.wait(60)
     worker.stop()
     assert handled == sorted(set(handled)) and len(handled) + displaced == count

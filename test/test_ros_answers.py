@@ -13,6 +13,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray
 
+from surgtool_detector import Detector
 from surgtool_detector.messages.detections import read_detections
 from surgtool_detector.messages.images import decode_image
 
@@ -61,7 +62,7 @@ def test_every_output_carries_the_frames_header_and_the_detectors_result(bench):
     assert math.isnan(pose.pose.position.z) and np.isnan(pose.covariance).all()
 
     assert (overlay.encoding, decode_image(overlay).shape) == ('rgb8', RGB.shape)
-    assert 0 < (decode_image(overlay) != RGB).any(axis=2).mean() < 0.5
+    assert 0 < (cv2.absdiff(decode_image(overlay), RGB) > 40).any(axis=2).mean() < 0.3
     for message, heatmap in zip(heatmaps, expected.heatmaps, strict=True):
         assert message.encoding == 'mono8'
         assert np.abs(decode_image(message)[..., 0] - 255 * heatmap).max() <= 1
@@ -90,10 +91,16 @@ def test_colour_orders_give_the_same_boxes(bench, encoding):
         ('bayer_bggr8', [[[255], [0]], [[0], [0]]], (0, 0, 255)),
     ],
 )
-def test_yuv_and_bayer_frames_have_their_colour(bench, encoding, tile, colour):
-    frame = raw(np.tile(np.array(tile, np.uint8), (120, 160, 1)), encoding)
-    _, overlay = bench.connect(bench.inbox(Image, 'instruments/overlay'), picture=frame)
-    assert np.median(decode_image(overlay), axis=(0, 1)) == pytest.approx(colour, abs=3)
+def test_yuv_and_bayer_reach_the_model_in_colour(bench, monkeypatch, encoding, tile, colour):
+    seen, detect = [], Detector.__call__
+
+    def watched(detector, rgb, stamp):
+        seen.append(rgb)
+        return detect(detector, rgb, stamp)
+
+    monkeypatch.setattr(Detector, '__call__', watched)
+    bench.detect(raw(np.tile(np.array(tile, np.uint8), (120, 160, 1)), encoding))
+    assert np.abs(seen[-1] - np.array(colour)).max() <= 3
 
 
 def test_padded_rows_give_the_same_boxes(bench):

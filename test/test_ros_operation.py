@@ -68,7 +68,7 @@ def test_a_managed_node_publishes_only_while_active(gate):
         for _ in range(2):
             assert bench.change('configure') and bench.state() == 'inactive'
             assert bench.status('model', lambda status: status.message == 'inactive')
-            assert not bench.camera.is_heard
+            until(lambda: not bench.node.count_subscribers(bench.topic))
             assert bench.change('activate')
             bench.connect()
 
@@ -112,7 +112,7 @@ def test_threshold_and_names_change_while_running():
     [
         ('threshold', 1.5, 'range'),
         ('threshold', 2, 'from 0 to 1'),
-        ('threshold', float('nan'), 'from 0 to 1'),
+        ('threshold', float('nan'), 'nan'),
         ('threshold', 'high', 'must be a number'),
         ('max_age', -1.0, 'range'),
         ('crop', [1, 2, 3], 'x, y, width, height'),

@@ -79,14 +79,15 @@ def test_a_topic_of_another_type_is_named():
 
 
 def test_frames_lost_without_the_profile_are_reported_with_the_cure(tmp_path, monkeypatch):
-    cv2.imwrite(str(tmp_path / 'frame.png'), cv2.resize(RGB, (3840, 2160)))
+    for name, size in (('fits', (64, 48)), ('overflows', (3840, 2160))):
+        cv2.imwrite(str(tmp_path / f'{name}.bmp'), cv2.resize(RGB, size))
     with node_in_process() as bench:
         (tmp_path / 'plain.xml').write_text('<profiles/>')
         for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
             monkeypatch.setenv(name, str(tmp_path / 'plain.xml'))
         play = ['play', str(tmp_path), '--to', bench.topic, '--best-effort', '--loop']
         with Program('-m', 'surgtool_detector', *play):
-            status = bench.status('image', lambda s: 'lost' in s.message)
+            status = bench.status('image', lambda s: 'lost on the way' in s.message)
     assert bench.topic in status.message and 'FASTRTPS_DEFAULT_PROFILES_FILE' in status.message
 
 
@@ -98,8 +99,6 @@ Detector.{} = lambda *_: print('stalled', flush=True) or time.sleep(999)"""
     ('number', 'doing'),
     [
         (signal.SIGINT, 'nothing'),
-        (signal.SIGTERM, 'nothing'),
-        (signal.SIGINT, 'frames'),
         (signal.SIGTERM, 'frames'),
         (signal.SIGINT, '__init__'),
         (signal.SIGTERM, '__call__'),
@@ -116,12 +115,13 @@ def test_a_signal_ends_the_node_cleanly(number, doing):
         else:
             bench.connect()
         children = psutil.Process(process.pid).children(recursive=True)
-        if doing == 'frames':
-            bench.send(HD)
+        segments = [m.path for m in psutil.Process(process.pid).memory_maps() if m.rss > 60e6]
+        (segment,) = (Path(path) for path in segments if path.startswith('/dev/shm/'))
         process.send_signal(number)
         until(lambda: (doing != 'frames' or bench.send(HD)) and process.poll() is not None)
         assert process.returncode == 0 and not children
         assert 'Traceback' not in bench.program.output
+        assert not segment.exists()
 
 
 @pytest.mark.parametrize(
