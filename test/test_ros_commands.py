@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from rosbags.rosbag2 import Writer
 from ros_bench import PATIENCE, assert_same_boxes, reference, scene_frame
+from rosbags.rosbag2 import Writer
 from sensor_msgs.msg import Image
 
 from surgtool_detector import Detector, SurgtoolError
