@@ -45,7 +45,7 @@ setup(
         'safetensors',
         'scipy',
         'timm>=1.0.9',
-        'torch>=2.6',
+        'torch>=2.9',
         'typer>=0.12.4',
         'zstandard',
     ],

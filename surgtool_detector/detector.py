@@ -1,15 +1,19 @@
 """Frame in, result out: the one path that the node, `predict` and `evaluate` share."""
 
+import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from surgtool_detector.detection import Detection, Floats, Picture, Result, SurgtoolError
-from surgtool_detector.engines import choose_device, open_engine
+from surgtool_detector.engines import GpuError, choose_device, open_engine
 from surgtool_detector.engines.rows import to_detections
 from surgtool_detector.geometry import Region, check_picture, checked_region, cut, spread
 from surgtool_detector.model.info import read_info, weights_path
 from surgtool_detector.tracking import RollGauge, Tracker
 from surgtool_detector.tracking.upright import detection_turned_back, heatmaps_turned_back, turn
+
+log = logging.getLogger(__name__)
 
 
 class Detector:
@@ -39,7 +43,13 @@ class Detector:
         self.threshold = self.default_threshold if threshold is None else threshold
         self.device = choose_device(device)
         self._crop = None if crop is None else checked_region(crop)
-        self._engine = open_engine(path, self.device)
+        try:
+            self._engine = open_engine(path, self.device)
+        except GpuError as error:
+            if device != 'auto':
+                raise
+            log.warning(f'{error}; using the CPU')
+            self.device, self._engine = 'cpu', open_engine(path, 'cpu')
         self._tracker = (
             Tracker(self.classes, self.info.mirrored, self.default_threshold) if track else None
         )
@@ -57,6 +67,13 @@ class Detector:
         if not 0 <= value <= 1:
             raise SurgtoolError(f'the threshold must be from 0 to 1, not {value}')
         self._threshold = float(value)
+
+    @property
+    def roll(self) -> float | None:
+        """Degrees of roll since the stream began, clockwise; None once track of it is lost."""
+        if self._roll is None:
+            return 0.0
+        return None if self._roll.adrift else math.remainder(self._roll.degrees, 360)
 
     def reset(self) -> None:
         """Forget every instrument: the next frame starts a new stream, and counts as upright."""

@@ -9,7 +9,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from surgtool_detector import SurgtoolError
+from surgtool_detector import Detector, SurgtoolError
 from surgtool_detector.cli.main import app
 from surgtool_detector.data.scenes import Scene
 from surgtool_detector.engines import cache, choose_device, open_engine
@@ -83,8 +83,7 @@ def test_the_exported_file_gives_them_too(model, tmp_path):
     assert_like_plain_torch(engine, model, sizes=[(854, 480)])
 
 
-def test_a_warm_start_on_the_cpu_imports_neither_torch_nor_telemetry():
-    open_engine(DEFAULT_WEIGHTS, 'cpu')
+def test_the_cpu_engine_imports_neither_torch_nor_telemetry():
     program = (
         'import sys, surgtool_detector; surgtool_detector.Detector(device="cpu");'
         'print([name for name in sys.modules if name == "torch" or "telemetry" in name])'
@@ -98,6 +97,15 @@ def test_devices():
         choose_device(f'cuda:{torch.cuda.device_count()}')
     with pytest.raises(SurgtoolError, match='unknown device'):
         choose_device('gpu')
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='it needs a GPU that does not work')
+def test_auto_falls_back_from_a_gpu_that_fails_and_cuda_does_not(monkeypatch, caplog):
+    monkeypatch.setattr('surgtool_detector.engines._count_gpus', lambda: 1)
+    assert Detector(device='auto').device == 'cpu'
+    assert 'using the CPU' in caplog.text
+    with pytest.raises(SurgtoolError, match='cuda:0 cannot run the model'):
+        Detector(device='cuda')
 
 
 class TestCache:

@@ -9,7 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surgtool_detector.detection import SurgtoolError
-from surgtool_detector.ros.health import Tally, Window, camera_problems, model_problems
+from surgtool_detector.ros.health import (
+    Tally,
+    Window,
+    camera_problems,
+    model_problems,
+    roll_problems,
+)
 from surgtool_detector.ros.renaming import check_renaming, parse_renaming
 from surgtool_detector.ros.transport import (
     PROFILE_VARIABLES,
@@ -143,3 +149,7 @@ def test_our_profile_applies_unless_the_user_has_one(own):
         profiles = {os.environ.get(name) for name in PROFILE_VARIABLES}
     assert profiles == ({'theirs.xml', None} if own else {str(profile_path())})
     assert profile_path().is_file()
+
+
+def test_a_turned_or_lost_roll_is_a_warning():
+    assert [len(roll_problems(degrees)) for degrees in (0, -40, 70, -170, None)] == [0, 0, 1, 1, 1]

@@ -103,9 +103,22 @@ def test_a_single_wrong_side_is_overruled(stream):
     assert [d.instrument for d in stream.last] == ['left', 'right']
 
 
-def test_a_wrong_side_on_return_is_overruled_by_the_place(stream):
+def test_a_wrong_side_on_return_is_withheld(stream):
     stream.show(RIGHT, seconds=5)
-    assert stream.show(as_class(LEFT, 'right'), RIGHT) == ['left', 'right']
+    assert stream.show(as_class(LEFT, 'right'), RIGHT) == [None, 'right']
+    assert stream.show(LEFT, RIGHT) == ['left', 'right']
+
+
+def test_an_arm_that_comes_in_where_the_other_left_never_bears_its_id(stream):
+    stream.show(seconds=20)
+    assert [stream.show(as_class(LEFT, 'right')) for _ in range(2)] == [[None], ['right']]
+
+
+@pytest.mark.parametrize(('score', 'seconds'), [(0.45, 0), (0.54, 0), (0.54, 3)])
+def test_a_still_instrument_keeps_its_id_from_a_brighter_newcomer(score, seconds):
+    stream, retractor = Stream(), replace(RIGHT, score=score)
+    stream.show(retractor, seconds=5)
+    assert stream.show(retractor, THIRD, seconds=seconds) == ['right', 'right_2']
 
 
 def test_a_wrong_first_guess_is_not_locked_in():

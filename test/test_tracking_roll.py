@@ -52,6 +52,13 @@ def test_a_roll_outlasts_a_short_blackout_but_not_a_long_one():
     assert hold(gauge, np.zeros_like(view), 4) == 0
 
 
+def test_after_a_loss_the_way_back_to_upright_is_no_new_roll():
+    gauge, view, _ = rolled_gauge(150)
+    hold(gauge, np.zeros_like(view), 4)
+    assert {gauge.update(rolled(*SCENE.frame(0), angle)[0]) for angle in range(150, 0, -2)} == {0}
+    assert gauge.adrift
+
+
 def test_noise_and_tiny_pictures_are_no_roll():
     gauge, rng = RollGauge(), np.random.default_rng(0)
     for index in range(60):

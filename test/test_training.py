@@ -81,7 +81,7 @@ def test_an_interrupted_run_resumes_to_the_very_same_model(brief, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run.train(brief, interrupt)
     later = []
-    resumed = run.train(replace(brief, resume=True), later.append)
+    resumed = run.train(replace(brief, epochs=(), batch=(), resume=True), later.append)
     assert 0 < len(later) < 3
     torch.testing.assert_close(load_file(resumed.model), load_file(whole.model), rtol=0, atol=0)
     assert run.train(replace(brief, resume=True), pytest.fail).after == resumed.after
@@ -137,16 +137,45 @@ def test_fine_tuning_takes_new_names_a_third_arm_and_no_tips(tmp_path):
     assert 'After, on 2 held-out frames' in result.output
     model = load_model(tmp_path / 'run/model.safetensors')
     assert model.info.classes == ('PSM1', 'PSM2', 'PSM3')
-    assert model.info.has_tips
+    assert not model.info.has_tips
+    assert 'publishes no tips' in result.output
     rgb, truth = Scene(0, (320, 240), tuple(ARMS)).frame(0)
     best = EagerEngine(model)(rgb, 0)[0]
     psm2 = max((row for row in best if row[1] == 1), key=lambda row: row[0])
-    assert psm2[6:] * (320, 240) == pytest.approx(truth[0].tip, abs=10)
+    assert psm2[2:6] * (320, 240, 320, 240) == pytest.approx(truth[0].box, abs=12)
+
+
+def test_the_two_sides_under_new_names_are_still_mirror_images(tmp_path):
+    table = write_labels(tmp_path, 4, lambda label: replace(label, instrument=ARMS[label.id]))
+    outcome = run.train(
+        Settings([table], tmp_path / 'run', start_from='default', epochs=[1], batch=[4])
+    )
+    assert read_info(outcome.model).mirrored == (('PSM1', 'PSM2'),)
+    assert 'generated scenes' in outcome.info.trained_on
+    assert outcome.after == {}
+
+
+def test_validation_classes_that_the_model_lacks_are_refused(brief, tmp_path):
+    other = write_labels(tmp_path, 2, lambda label: replace(label, instrument=ARMS[label.id]))
+    with pytest.raises(SurgtoolError, match='PSM1, PSM2, which the training labels lack'):
+        run.train(replace(brief, val=[other]))
+
+
+def test_resuming_with_fewer_epochs_than_are_done_still_gives_a_model(brief, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run, 'CHECKPOINT_SECONDS', 0)
+        patch.setattr(run, 'REPORTS', 1)
+        patch.setattr(run, 'validate', interrupt)
+        run.train(brief)
+    assert run.train(replace(brief, epochs=[1], resume=True)).model.exists()
 
 
 def test_it_says_when_fine_tuning_did_not_help(labels, tmp_path):
     command = (
-        f'train {labels} --from default --epochs 1 --learning-rate 0.3 --batch 2 --out {tmp_path}'
+        f'train {labels} --from default --epochs 1 --learning-rate 0 --batch 2 --out {tmp_path}'
     )
     assert 'no better' in CliRunner().invoke(app, command.split(), catch_exceptions=False).output
 

@@ -8,6 +8,10 @@ from typing import Protocol
 from surgtool_detector.detection import Floats, Picture, SurgtoolError
 
 
+class GpuError(SurgtoolError):
+    """A GPU is there, but the model does not run on it."""
+
+
 class Engine(Protocol):
     """A frame in, the cascade's rows and heatmaps out."""
 
@@ -41,7 +45,12 @@ def open_engine(weights: Path, device: str) -> Engine:
     from surgtool_detector.engines.cuda import CudaEngine
     from surgtool_detector.model.weights import load_model
 
-    return CudaEngine(load_model(weights), device)
+    model = load_model(weights)
+    try:
+        return CudaEngine(model, device)
+    except (RuntimeError, AssertionError) as error:  # It is full, or this torch doesn't serve it.
+        cause = str(error).partition('\n')[0]
+        raise GpuError(f'{device} cannot run the model: {cause}') from error
 
 
 def _count_gpus() -> int:

@@ -1,7 +1,6 @@
 """The CPU engine: the cascade's two halves, compiled by OpenVINO."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from surgtool_detector.detection import Floats, Picture
 from surgtool_detector.engines.cache import cached
+from surgtool_detector.engines.export_process import export_apart
 from surgtool_detector.geometry import resize
 from surgtool_detector.model.info import read_info
 
@@ -37,7 +37,7 @@ class CpuEngine:
         self._info = read_info(weights)
         core = openvino.Core()
         locate, refine = (
-            core.read_model(part) for part in cached(weights, lambda: _export(weights))
+            core.read_model(part) for part in cached(weights, lambda: export_apart(weights))
         )
         self._locate = core.compile_model(locate, 'CPU', _SETTINGS).create_infer_request()
         # A fixed shape is quicker than a free one. In `paper`, one run serves every class.
@@ -66,10 +66,3 @@ class CpuEngine:
 
 def _run(request: Any, *inputs: np.ndarray) -> tuple[Floats, ...]:
     return request.infer(inputs, share_inputs=True).to_tuple()
-
-
-def _export(weights: Path) -> Sequence[bytes]:
-    from surgtool_detector.engines.onnx import export_halves
-    from surgtool_detector.model.weights import load_model
-
-    return export_halves(load_model(weights))

@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from surgtool_detector.tracking.roll import TURN_AT
+
 SILENCE = 2.0
 """Seconds without a frame, or stuck on one, that count as a fault."""
 PROFILE_CURE = (
@@ -134,6 +136,16 @@ def model_problems(window: Window, failure: str, busy_for: float, max_age: float
         )
         problems.append(Problem('slow', text))
     return problems
+
+
+def roll_problems(degrees: float | None) -> list[Problem]:
+    """Warn wherever the sides rest on more than the picture itself."""
+    cure = 'if the ids are wrong, level the endoscope and call instruments/reset'
+    if degrees is None:
+        return [Problem('roll', f'lost track of the roll, so sides follow the picture: {cure}')]
+    if abs(degrees) > TURN_AT:
+        return [Problem('roll', f'the endoscope has rolled {degrees:.0f} degrees: {cure}')]
+    return []
 
 
 def stereo_problems(window: Window) -> list[Problem]:

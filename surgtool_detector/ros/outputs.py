@@ -42,6 +42,7 @@ class Outputs:
         self._node = node
         self._classes = classes
         self._lock = threading.Lock()
+        self._overlay_lock = threading.Lock()  # Its own, as sending a large picture is slow.
         self._enabled = False
         self._publishers: list[Publisher] = []
         self._detections = self.advertise(Detection2DArray, DETECTIONS_TOPIC)
@@ -57,7 +58,7 @@ class Outputs:
         return self._publishers[-1]
 
     def enable(self, enabled: bool) -> None:
-        with self._lock:
+        with self._overlay_lock, self._lock:
             self._enabled = enabled
 
     def close(self) -> None:
@@ -89,7 +90,7 @@ class Outputs:
 
     def send(self, publisher: Publisher, message: Any, deadline: float) -> bool:
         """Publish `message` unless it is late, and return whether it was in time."""
-        with self._lock:
+        with self._overlay_lock if publisher is self._overlay else self._lock:
             in_time = time.monotonic() <= deadline
             if in_time and self._enabled:
                 publisher.publish(message)

@@ -9,7 +9,7 @@ from surgtool_detector.detector import Detector
 from surgtool_detector.messages.detections import NANOSECONDS, stamp_ns
 from surgtool_detector.messages.images import decode_image
 from surgtool_detector.ros.camera import Arrival
-from surgtool_detector.ros.health import Status, Tally, model_problems
+from surgtool_detector.ros.health import Status, Tally, model_problems, roll_problems
 from surgtool_detector.ros.lifecycle import ManagedNode
 from surgtool_detector.ros.needs import explain
 from surgtool_detector.ros.outputs import Answer, Outputs
@@ -28,6 +28,7 @@ class Pipeline:
         self._tally = Tally()
         self._failure = ''
         self._worker = Worker('model', self.answer, self._failed)
+        node.get_logger().info('loading the model; the first time, it is compiled for this machine')
         try:
             loading = self._worker.call(self.load)
             while not wait([loading], timeout=0.1).done:
@@ -63,15 +64,17 @@ class Pipeline:
     def status(self) -> Status:
         window = self._tally.take()
         max_age = self._parameters.settings.max_age
+        roll = self.detector.roll
         values = {
             'device': self.detector.device,
+            'roll_degrees': 'unknown' if roll is None else round(roll),
             'output_hz': window.rate('answered'),
             **window.milliseconds('latency'),
             **window.milliseconds('model'),
             **{event: window.totals[event] for event in ('answered', 'dropped', 'late', 'failed')},
         }
         problems = model_problems(window, self._failure, self._worker.busy_for, max_age)
-        return Status('model', problems, values)
+        return Status('model', problems + roll_problems(roll), values)
 
     # The rest runs on the model's thread.
 

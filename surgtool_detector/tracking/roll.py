@@ -36,6 +36,8 @@ class RollGauge:
         """Take the next picture to be upright."""
         self.degrees = 0.0
         """How far the scene has turned clockwise in the picture."""
+        self.adrift = False
+        """Whether the view was lost while turned. Which way is up is then unknown until a reset."""
         self._turns = 0
         self._clock = Clock()
         self._reference: np.ndarray | None = None
@@ -47,7 +49,7 @@ class RollGauge:
     def update(self, rgb: Picture, stamp: float | None = None) -> int:
         """Return the quarter turns anticlockwise, 0 to 3, that bring this picture upright."""
         self._waited += self._clock.step(stamp)
-        if self._waited >= self._interval:
+        if self._waited >= self._interval and not self.adrift:
             self._look(_thumbnail(rgb), min(self._waited, 1.0))
             self._waited = 0.0
             if abs(self.degrees - 90 * self._turns) > TURN_AT:
@@ -61,6 +63,8 @@ class RollGauge:
             self._lost += elapsed
             self._steady_looks = self._steady_looks + 1 if _motion(self._previous, view) else 0
             if self._reference is None or self._steady_looks >= CUT_AFTER or self._lost > PATIENCE:
+                # Counting on from here would take the way back to upright for a new roll.
+                self.adrift = self._turns % 4 != 0
                 self.degrees = 0.0
                 self._anchor(view)
         else:

@@ -15,6 +15,8 @@ MEMORY = 60.0
 MAX_PROOF = 10.0
 MOVED = 0.05
 """The share of the picture that a track must travel to be more than a spot on the ground."""
+FAINT = 0.1
+"""Only a track that never scored this much over the threshold can be junk."""
 CLEARLY_NEARER = 0.6
 """A returning instrument takes an id if it is at most this share as far from it as from others."""
 
@@ -105,6 +107,8 @@ class Roster:
 
     def _outshines(self, track: Track, other: Track) -> bool:
         """Whether `other` is junk next to `track`: it never moved, nor scored nearly as well."""
+        if other.settled and (not track.settled or other.peak > self._confident + FAINT):
+            return False
         if track.converted or other.travelled > MOVED:
             return False
         return track.peak - self._confident > 3 * (other.peak - self._confident)

@@ -48,7 +48,8 @@ class Tracker:
         ids: dict[Track, str] = {}
         for name, roster in self._rosters.items():
             ids |= roster.update([t for t in self._tracks if t.instrument == name], step, cut)
-        named = [_named(track.last, track.instrument, ids[track]) for track in seen]
+        # A newcomer whose place and class disagree waits a frame: either id could be the wrong arm.
+        named = [_named(t.last, t.instrument, ids[t]) for t in seen if t.age or not t.disputed]
         if len(sure) < len(ranked):
             named += self._lend_ids(sightings(ranked[len(sure) :], size), seen, ids)
         return sorted(named, key=lambda detection: -detection.score)

@@ -17,10 +17,10 @@ SCENE_SIZE = (640, 480)
 MAX_GROUNDS = 2000
 
 
-def add_grounds(grounds: FrameStore, frames: Sequence[LabelledFrame]) -> None:
+def add_grounds(grounds: FrameStore, frames: Sequence[LabelledFrame], topic: str | None) -> None:
     """Add the part of each of `frames` that holds no labelled instrument."""
     frames = frames[:: -(-len(frames) // MAX_GROUNDS)]
-    for frame, picture in progress(labelled_pictures(frames), 'Reading ground', len(frames)):
+    for frame, picture in progress(labelled_pictures(frames, topic), 'Reading ground', len(frames)):
         crop = bare_crop(picture, frame.instruments)
         if crop is not None:
             grounds.append(crop, label_rows((), (), crop))

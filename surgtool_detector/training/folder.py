@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.optim import Optimizer
 
+from surgtool_detector.data.paths import read_json
 from surgtool_detector.detection import SurgtoolError
 from surgtool_detector.files import replacing
 from surgtool_detector.training.loop import Trainer
+from surgtool_detector.training.settings import Settings
 
 
 @dataclass
@@ -58,6 +60,15 @@ class RunFolder:
                 f'{self.path} was started with other {", ".join(changed)}: '
                 f'resume with those in {self._settings.name}, or give another --out'
             )
+
+    def fill_in(self, settings: Settings) -> Settings:
+        """Give the schedule's options that `settings` leaves out the values that the run had."""
+        if not (self._checkpoint.exists() and self._settings.exists()):
+            return settings
+        earlier = read_json(self._settings)
+        names = ('epochs', 'batch', 'learning_rates', 'generated')
+        left_out = [n for n in names if n in earlier and getattr(settings, n) in (None, ())]
+        return replace(settings, **{name: earlier[name] for name in left_out})
 
     def claim(self) -> int:
         """Lock the folder against a second run, until the returned descriptor is closed."""

@@ -92,4 +92,4 @@ def _has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in it. Emulated, it is slower than float32."""
     if device.type == 'cuda':
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return bool(torch.cpu.get_capabilities().get('amx_bf16'))
+    return torch.cpu._is_amx_tile_supported()

@@ -14,16 +14,18 @@ import torch
 from torch import Tensor
 
 from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.weights import save_model
 from surgtool_detector.progress import progress
 from surgtool_detector.training import pictures
 from surgtool_detector.training.folder import Position, RunFolder
+from surgtool_detector.training.inputs import identity, read_inputs
 from surgtool_detector.training.loop import Trainer
-from surgtool_detector.training.plan import Plan, identity, make_plan, read_inputs
+from surgtool_detector.training.plan import Plan, make_plan
 from surgtool_detector.training.recipe import Stage
 from surgtool_detector.training.settings import Settings
 from surgtool_detector.training.team import Team, join
-from surgtool_detector.training.validation import validate
+from surgtool_detector.training.validation import ENOUGH_TO_CHOOSE, validate
 
 REPORTS = 20
 """Per stage, and at most one per epoch."""
@@ -39,6 +41,7 @@ class Outcome:
     """What a run made. The figures are those of `validate`, and empty where there are none."""
 
     model: Path
+    info: ModelInfo
     held_out: int
     before: dict[str, Any]
     after: dict[str, Any]
@@ -48,6 +51,8 @@ def train(settings: Settings, report: Report = lambda _: None) -> Outcome | None
     """Train, calling `report` with each entry of the history. Only the leader gets an outcome."""
     with join(settings.device) as team, ExitStack() as cleanup:
         inputs, folder = read_inputs(settings), RunFolder(settings.out)
+        if settings.resume:
+            settings = folder.fill_in(settings)
         defining = identity(settings, inputs)
         if team.leads:
             cleanup.callback(os.close, folder.claim())
@@ -56,7 +61,10 @@ def train(settings: Settings, report: Report = lambda _: None) -> Outcome | None
         cleanup.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(0)  # Its pool would fight torch's, and doesn't survive a fork.
         plan = make_plan(settings, inputs, team.device)
-        return _Run(settings, defining, plan, team, folder, report).finish()
+        try:
+            return _Run(settings, defining, plan, team, folder, report).finish()
+        except torch.OutOfMemoryError as error:
+            raise SurgtoolError(f'{team.device} is out of memory: try a smaller --batch') from error
 
 
 class _Run:
@@ -93,7 +101,9 @@ class _Run:
         if not self.team.leads:
             return None
         after = [entry for entry in self.position.history if entry['kept']][-1]['validation']
-        return Outcome(self.folder.model, len(self.plan.held), self.before, after)
+        return Outcome(
+            self.folder.model, self.plan.model.info, len(self.plan.held), self.before, after
+        )
 
     def _run_stage(self, stage: Stage) -> None:
         plan, team = self.plan, self.team
@@ -101,6 +111,8 @@ class _Run:
         stride = batch * team.size
         total = math.ceil(epochs * plan.samples.per_epoch / stride)
         first = self.position.samples // stride
+        if first >= total and not self._reviewed(stage):  # Resumed with fewer epochs than are done.
+            total = first + 1
         starts = range(first * stride + team.rank * batch, total * stride, stride)
         on_gpu = team.device.type == 'cuda'
         batches = plan.samples.batches(
@@ -128,6 +140,11 @@ class _Run:
                 self.folder.save(self.trainer, stage.optimiser, self.position, self.defining)
                 saved_at = time.monotonic()
 
+    def _reviewed(self, stage: Stage) -> bool:
+        history = self.position.history
+        last = history[-1] if history else {}
+        return (last.get('stage'), last.get('samples')) == (stage.name, self.position.samples)
+
     def _workers(self, on_gpu: bool) -> int:
         if self.settings.workers is not None:
             return self.settings.workers
@@ -149,11 +166,12 @@ class _Run:
         history, whole = self.position.history, stage is self.plan.recipe.stages[-1]
         figures = self._validate() if whole else {}
         best = max((entry['validation'].get('ap') or 0 for entry in history), default=0)
-        kept = whole and (figures.get('ap') or 0) >= best - NOISE
+        kept = whole and (len(self.plan.held) < ENOUGH_TO_CHOOSE or figures['ap'] >= best - NOISE)
         epoch = self.position.samples / self.plan.samples.per_epoch
         history.append(
             {
                 'stage': stage.name,
+                'samples': self.position.samples,
                 'epoch': round(sum(self.plan.epochs[: self.position.stage]) + epoch, 1),
                 'epochs': sum(self.plan.epochs),
                 'losses': losses,

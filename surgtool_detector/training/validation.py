@@ -13,8 +13,8 @@ from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.training.store import FrameStore
 
 THRESHOLDS = np.arange(0.3, 0.71, 0.05).round(2)
-MIN_TO_CALIBRATE = 100
-"""With fewer held-out frames the best threshold is noise, and the model keeps the one it has."""
+ENOUGH_TO_CHOOSE = 100
+"""With fewer held-out frames the best threshold or checkpoint is noise, so none is chosen."""
 
 
 def hold_out(frames: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list[LabelledFrame]]:
@@ -43,7 +43,7 @@ def validate(
     """Return the headline figures, with the threshold that they were taken at."""
     found = detect_all(model, pictures)
     threshold = model.info.threshold
-    if len(truth) >= MIN_TO_CALIBRATE:
+    if len(truth) >= ENOUGH_TO_CHOOSE:
         threshold = _calibrate(truth, found)
     figures = score(truth, found, threshold)
     names = ('ap50', 'ap', 'precision', 'recall', 'tip_error')

@@ -92,6 +92,10 @@ def train(
         print(f'Before, on {outcome.held_out} held-out frames: {_figures(outcome.before)}')
     if outcome.after:
         print(f'After, on {outcome.held_out} held-out frames: {_figures(outcome.after)}')
+    else:
+        print('With under 5 frames and no --val, none is held out: the model is untested.')
+    if not outcome.info.has_tips:
+        print('This model publishes no tips: that takes labels with tips, and the fast preset.')
     if outcome.before and (outcome.after['ap'] or 0) <= (outcome.before['ap'] or 0):
         print('The new model is no better than the one it started from: keep using that one.')
     print(f'Wrote {outcome.model}')

@@ -1,0 +1,102 @@
+"""Reading and checking what a run's settings name, before anything is written."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from surgtool_detector.data.labels import read_labels
+from surgtool_detector.detection import LabelledFrame, SurgtoolError
+from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.model.info import SIZES, ModelInfo, weights_path
+from surgtool_detector.model.weights import load_model
+from surgtool_detector.training.settings import Settings, mirror_pairs
+from surgtool_detector.training.validation import hold_out
+
+
+@dataclass
+class Inputs:
+    """The model to make, and the frames to make it from."""
+
+    info: ModelInfo
+    old: Cascade | None
+    """The model to fine-tune."""
+    frames: list[LabelledFrame]
+    held: list[LabelledFrame]
+    ground: list[LabelledFrame]
+    mirror: bool
+
+
+def read_inputs(settings: Settings) -> Inputs:
+    """Read the labels and the model to start from."""
+    old = load_model(weights_path(settings.start_from)) if settings.start_from else None
+    labels = read_labels(settings.labels, settings.rename)
+    if settings.val:
+        frames, held = labels.frames, read_labels(settings.val, settings.rename, 'val').frames
+    else:
+        frames, held = hold_out(labels.frames)
+    instruments = [instrument for frame in frames for instrument in frame.instruments]
+    if not instruments:
+        raise SurgtoolError(
+            f'{settings.labels[0]}: no instrument is labelled in the training frames'
+        )
+    # A few frames that show one side only must not cost a model its other class.
+    keeps_classes = old is not None and set(labels.classes) <= set(old.info.classes)
+    classes = old.info.classes if old and keeps_classes else labels.classes
+    pairs = mirror_pairs(classes, settings.mirror)
+    if pairs is None and old and keeps_classes and not settings.mirror:
+        pairs = old.info.mirrored or None
+    preset = settings.preset or (old.info.preset if old else 'fast')
+    width = settings.width or (old.info.width if old else 1.0)
+    if old and (preset, width) != (old.info.preset, old.info.width):
+        raise SurgtoolError(f'--from is a {old.info.preset} model of width {old.info.width}')
+    if preset not in SIZES:
+        raise SurgtoolError(f'unknown preset {preset!r}: give {" or ".join(SIZES)}')
+    stages = 2 if preset == 'paper' else 1
+    if max(map(len, (settings.epochs, settings.batch, settings.learning_rates))) > stages:
+        raise SurgtoolError(f'{preset} takes {stages} of --epochs, --batch and --learning-rate')
+    if unknown := {i.instrument for frame in held for i in frame.instruments} - set(classes):
+        raise SurgtoolError(
+            f'--val has the classes {", ".join(sorted(unknown))}, which the training labels lack: '
+            'rename them with --map OLD=NEW, or leave them out with --map OLD='
+        )
+    # Tips that no label checks would drift in fine-tuning, and a wrong tip is worse than none.
+    tips = any(i.tip for i in instruments)
+    try:
+        info = ModelInfo(
+            preset,
+            classes,
+            *((old.info.input_size, old.info.hourglass_size) if old else SIZES[preset]),
+            width=width,
+            mirrored=pairs or (),
+            has_tips=tips and preset == 'fast',
+            threshold=old.info.threshold if old else 0.5,
+        )
+    except ValueError as error:
+        raise SurgtoolError(str(error)) from error
+    ground = read_labels(settings.ground).frames if settings.ground else []
+    return Inputs(info, old, frames, held, ground, pairs is not None)
+
+
+def identity(settings: Settings, inputs: Inputs) -> dict[str, Any]:
+    """Return what must be the same for a run to count as resumed. Moving its files is allowed."""
+
+    def digest(frames: Sequence[LabelledFrame]) -> str:
+        summary = hashlib.sha256()
+        for frame in frames:
+            labels = [(each.instrument, each.box, each.tip) for each in frame.instruments]
+            summary.update(json.dumps([frame.source.name, frame.frame, labels]).encode())
+        return summary.hexdigest()
+
+    return {
+        'labels': digest(inputs.frames),
+        'val': digest(inputs.held),
+        'ground': digest(inputs.ground),
+        'preset': inputs.info.preset,
+        'width': inputs.info.width,
+        'from': inputs.old is not None,
+        'encoder': settings.encoder == 'none',
+        'mirror': inputs.mirror and inputs.info.mirrored,
+        'seed': settings.seed,
+    }
