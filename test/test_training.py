@@ -180,10 +180,13 @@ def test_it_says_when_fine_tuning_did_not_help(labels, tmp_path):
     assert 'no better' in CliRunner().invoke(app, command.split(), catch_exceptions=False).output
 
 
-def test_the_paper_preset_trains_in_two_steps(brief, monkeypatch):
+@pytest.mark.parametrize('adam', [False, True])
+def test_the_paper_preset_trains_in_two_steps(brief, monkeypatch, adam):
     monkeypatch.setitem(SIZES, 'paper', ((128, 128), (128, 128)))
     history = []
-    outcome = run.train(replace(brief, preset='paper', width=0.03, epochs=[1]), history.append)
+    outcome = run.train(
+        replace(brief, preset='paper', width=0.03, adam=adam, epochs=[1]), history.append
+    )
     assert [entry['stage'] for entry in history] == ['hourglass', 'vgg']
     assert load_model(outcome.model).info.preset == 'paper'
 

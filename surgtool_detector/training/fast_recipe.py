@@ -8,10 +8,7 @@ from torch.optim import AdamW
 
 from surgtool_detector.model.fast import FastCascade
 from surgtool_detector.training.fast_losses import fast_losses
-from surgtool_detector.training.recipe import Recipe, Stage
-
-WARM_UP, COOL_DOWN = 0.02, 0.45
-"""Shares of the run. The rate is constant between them, so a run can be lengthened on resuming."""
+from surgtool_detector.training.recipe import Recipe, Stage, warm_then_cool
 
 
 def fast_recipe(
@@ -38,7 +35,7 @@ def fast_recipe(
         partial(fast_losses, model),
         frozen,
         AdamW(groups, fused=True),
-        rate=lambda done, _: min(1, (done + 1e-3) / WARM_UP, (1.01 - done) / COOL_DOWN),
+        rate=warm_then_cool,
         averaged=True,
         max_gradient=5.0,
         fixed_statistics=fine_tuning,

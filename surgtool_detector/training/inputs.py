@@ -98,5 +98,6 @@ def identity(settings: Settings, inputs: Inputs) -> dict[str, Any]:
         'from': inputs.old is not None,
         'encoder': settings.encoder == 'none',
         'mirror': inputs.mirror and inputs.info.mirrored,
+        'adam': settings.adam,
         'seed': settings.seed,
     }

@@ -1,16 +1,17 @@
 """How the `paper` preset is trained: the hourglass, then the VGG on the frozen hourglass."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.optim import SGD
+from torch.optim import SGD, AdamW
 
 from surgtool_detector.model.cascade import to_planes
 from surgtool_detector.model.fast import cell_centres
 from surgtool_detector.model.paper import PaperCascade
-from surgtool_detector.training.recipe import Recipe, Stage
+from surgtool_detector.training.recipe import Recipe, Stage, warm_then_cool
 
 PUBLISHED_RATES = (5e-9, 2e-3)
 DISC = 0.35
@@ -44,9 +45,13 @@ def box_loss(placed: Tensor, rows: Tensor) -> Tensor:
     return (distance * (area > 0)).sum() / (area > 0).sum().clamp(min=1)
 
 
-def paper_recipe(model: PaperCascade, rates: Sequence[float]) -> Recipe:
-    """Return the two steps. `rates` replaces the published learning rates, first to last."""
-    first, second = (*rates, *PUBLISHED_RATES[len(rates) :])
+def paper_recipe(model: PaperCascade, rates: Sequence[float], adam: bool = False) -> Recipe:
+    """Return the two steps. `rates` replaces the published learning rates, first to last.
+
+    With `adam`, the VGG gets AdamW and the `fast` preset's schedule, which need far fewer steps.
+    """
+    usual = (PUBLISHED_RATES[0], 1e-3) if adam else PUBLISHED_RATES
+    first, second = (*rates, *usual[len(rates) :])
 
     def hourglass(pictures: Tensor, rows: Tensor) -> dict[str, Tensor]:
         logits = model.logits(to_planes(pictures))
@@ -69,6 +74,9 @@ def paper_recipe(model: PaperCascade, rates: Sequence[float]) -> Recipe:
             lambda _, epoch: 0.9 ** (epoch // 5),
         ),
     ]
+    if adam:
+        optimiser = AdamW(model.box_net.parameters(), second, fused=True)
+        stages[1] = replace(stages[1], optimiser=optimiser, rate=warm_then_cool, averaged=True)
     return Recipe(stages, samples=100_000, generated=0.0, variety=0.0)
 
 

@@ -121,7 +121,7 @@ def _per_stage(given: Sequence[int], default: int, recipe: Recipe) -> list[int]:
 
 def _recipe(model: Cascade, settings: Settings) -> Recipe:
     if isinstance(model, PaperCascade):
-        return paper_recipe(model, settings.learning_rates)
+        return paper_recipe(model, settings.learning_rates, settings.adam)
     assert isinstance(model, FastCascade)
     tuning = bool(settings.start_from)
     pretrained = tuning or settings.encoder != 'none'

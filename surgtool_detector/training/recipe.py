@@ -8,6 +8,13 @@ from torch.optim import Optimizer
 
 Losses = Callable[[Tensor, Tensor], dict[str, Tensor]]
 """From 8-bit pictures (B, H, W, 3) and label rows (B, M, 7) to named losses, which are summed."""
+WARM_UP, COOL_DOWN = 0.02, 0.45
+"""Shares of the run. The rate is constant between them, so a run can be lengthened on resuming."""
+
+
+def warm_then_cool(done: float, epoch: float) -> float:
+    """Return the learning rate's factor, for `Stage.rate`."""
+    return min(1, (done + 1e-3) / WARM_UP, (1.01 - done) / COOL_DOWN)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,9 @@ def train(
         list[float] | None,
         Option(min=0, help="The optimiser's. [default: the recipe's]"),
     ] = None,
+    adam: Annotated[
+        bool, Option('--adam', help="Train the paper preset's VGG with AdamW, not SGD.")
+    ] = False,
     width: Annotated[
         float | None, Option(min=0.01, max=4, help='A factor on the channel counts. [default: 1]')
     ] = None,
@@ -77,6 +80,7 @@ def train(
         epochs=epochs or (),
         batch=batch or (),
         learning_rates=learning_rate or (),
+        adam=adam,
         generated=generated,
         ground=ground or (),
         mirror=mirror or (),
