@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 
 from surgtool_detector.detection import SurgtoolError
@@ -15,6 +16,8 @@ _REFUSED = 3
 
 def export_apart(weights: Path) -> list[bytes]:
     """Return `export_halves` of the model in `weights`."""
+    if not find_spec('torch'):
+        raise ModuleNotFoundError("No module named 'torch'", name='torch')
     environment = os.environ | {'PYTHONPATH': os.pathsep.join(map(os.path.abspath, sys.path))}
     # The child watches this pipe, which closes however we end.
     lifeline, held = os.pipe()

@@ -1,5 +1,6 @@
 """From a frame's arrival to its answer, on the thread that owns the model."""
 
+import itertools
 import time
 from concurrent.futures import wait
 from dataclasses import replace
@@ -28,10 +29,13 @@ class Pipeline:
         self._tally = Tally()
         self._failure = ''
         self._worker = Worker('model', self.answer, self._failed)
-        node.get_logger().info('loading the model; the first time, it is compiled for this machine')
         try:
             loading = self._worker.call(self.load)
-            while not wait([loading], timeout=0.1).done:
+            for tenths in itertools.count():
+                if wait([loading], timeout=0.1).done:
+                    break
+                if tenths == 50:
+                    node.get_logger().info('compiling the model; later starts are quicker')
                 if node.stopping.is_set():
                     raise SurgtoolError('stopped while the model was loading')
             self.detector = detector = loading.result()

@@ -15,7 +15,7 @@ def fast_recipe(
     model: FastCascade, rates: Sequence[float], *, pretrained: bool, fine_tuning: bool
 ) -> Recipe:
     """Return the recipe for a new model, or the short and gentle one for a trained model."""
-    rate = rates[0] if rates else 2e-4 if fine_tuning else 2e-3
+    rate = rates[0] if rates else 1.2e-4 if fine_tuning else 2e-3
     # ImageNet's first layers suit any rig, and they would take a third of the training time.
     frozen: list[nn.Module] = [model.hourglass.down[0]] if pretrained else []
     encoder = set(model.hourglass.down.parameters()) if pretrained else set()
@@ -41,5 +41,5 @@ def fast_recipe(
         fixed_statistics=fine_tuning,
     )
     if fine_tuning:
-        return Recipe([stage], samples=5000, generated=0.35, variety=0.3)
+        return Recipe([stage], samples=3500, generated=0.35, variety=0.3)
     return Recipe([stage], samples=160_000, generated=0.27, variety=1.0, evened=True)

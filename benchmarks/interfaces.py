@@ -1,0 +1,87 @@
+"""Time the other ways in: each pixel encoding, `predict` and `--help`.
+
+scripts/run python benchmarks/interfaces.py VIDEO
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+
+from surgtool_detector import Detector
+from surgtool_detector.data.sources import open_source
+from surgtool_detector.evaluation.prediction import predict
+from surgtool_detector.evaluation.timing import SIZES, sample_frames, time_calls
+from surgtool_detector.messages.images import decode_image
+
+BYTES_PER_PIXEL = {
+    'rgb8': 3,
+    'bgr8': 3,
+    'bgra8': 4,
+    'rgb16': 6,
+    'mono8': 1,
+    'mono16': 2,
+    'bayer_rggb8': 1,
+    'bayer_rggb16': 2,
+    'yuv422': 2,
+    'nv12': 1.5,
+}
+
+
+def decoding() -> None:
+    """Print each encoding's median time, from the message's fields to RGB."""
+    for name in ('640x480', '1080p'):
+        (width, height), rgb = SIZES[name], sample_frames(SIZES[name], 1)[0]
+        messages = {
+            encoding: SimpleNamespace(
+                encoding=encoding,
+                width=width,
+                height=height,
+                step=width * int(size),
+                is_bigendian=0,
+                data=(rgb.tobytes() * 2)[: int(width * height * size)],
+            )
+            for encoding, size in BYTES_PER_PIXEL.items()
+        }
+        for kind in ('jpeg', 'png'):
+            data = cv2.imencode(f'.{kind}', rgb)[1].tobytes()
+            messages[kind] = SimpleNamespace(format=kind, data=data)
+        times = {
+            k: statistics.median(time_calls(decode_image, [m], 0.1)) for k, m in messages.items()
+        }
+        print(f'decoding {name}, ms:', ', '.join(f'{k} {ms:.2f}' for k, ms in times.items()))
+
+
+def predicting(video: Path) -> None:
+    """Print `predict`'s rate, against that of decoding and the model one after the other."""
+    detector, began = Detector(), time.perf_counter()
+    count = sum(bool(detector(frame.rgb)) for frame in open_source(video).frames())
+    in_turn = count / (time.perf_counter() - began)
+    with tempfile.TemporaryDirectory() as out:
+        done = predict(detector, open_source(video), Path(out))
+    rate = done.frames / done.seconds
+    print(
+        f'predict: {rate:.0f} frames a second, {rate / in_turn:.0%} of decoding and model in turn'
+    )
+
+
+def helping() -> None:
+    """Print the median time of `--help`."""
+    command = [sys.executable, '-m', 'surgtool_detector', '--help']
+    times = time_calls(lambda _: subprocess.check_output(command), [None], 1)
+    print(f'--help: {statistics.median(times):.0f} ms')
+
+
+if __name__ == '__main__':
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument('video', type=Path)
+    arguments = parser.parse_args()
+    decoding()
+    predicting(arguments.video)
+    helping()
