@@ -11,7 +11,7 @@ NO_DEPTH = (
     'check that the eyes are in step, and not swapped'
 )
 
-TIP_ERROR = 0.07
+TIP_ERROR = 0.053
 """The standard deviation of the model's tip along each axis, in box diagonals."""
 SHAPE_ERROR = 0.002
 """That of the disparity, in box diagonals, for taking the jaws as flat."""
