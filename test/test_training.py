@@ -18,7 +18,7 @@ from surgtool_detector.cli.main import app
 from surgtool_detector.data.labels.table import table_writer
 from surgtool_detector.data.scenes import Scene
 from surgtool_detector.engines.eager import EagerEngine
-from surgtool_detector.model.info import SIZES, read_info
+from surgtool_detector.model.info import DEFAULT_WEIGHTS, SIZES, read_info
 from surgtool_detector.model.weights import load_model
 from surgtool_detector.training import run
 from surgtool_detector.training.folder import RunFolder
@@ -153,6 +153,16 @@ def test_the_two_sides_under_new_names_are_still_mirror_images(tmp_path):
     assert read_info(outcome.model).mirrored == (('PSM1', 'PSM2'),)
     assert 'generated scenes' in outcome.info.trained_on
     assert outcome.after == {}
+
+
+def test_fine_tuning_is_drawn_back_towards_the_starting_weights(labels, tmp_path):
+    run.train(
+        Settings([labels], tmp_path, start_from='default', epochs=[1], batch=[8], generated=0)
+    )
+    name, after = 'hourglass.head.weight', load_file(tmp_path / 'checkpoint.safetensors')
+    start, trained = load_file(DEFAULT_WEIGHTS)[name], after[f'model/{name}']
+    moved = (after[f'result/{name}'] - start).norm() / (trained - start).norm()
+    assert moved.item() == pytest.approx(0.7, abs=0.02)
 
 
 def test_validation_classes_that_the_model_lacks_are_refused(brief, tmp_path):

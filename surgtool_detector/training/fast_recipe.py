@@ -12,10 +12,15 @@ from surgtool_detector.training.recipe import Recipe, Stage, warm_then_cool
 
 
 def fast_recipe(
-    model: FastCascade, rates: Sequence[float], *, pretrained: bool, fine_tuning: bool
+    model: FastCascade,
+    rates: Sequence[float],
+    *,
+    pretrained: bool,
+    fine_tuning: bool,
+    same_classes: bool,
 ) -> Recipe:
     """Return the recipe for a new model, or the short and gentle one for a trained model."""
-    rate = rates[0] if rates else 1.2e-4 if fine_tuning else 2e-3
+    rate = rates[0] if rates else 2e-4 if fine_tuning else 2e-3
     # ImageNet's first layers suit any rig, and they would take a third of the training time.
     frozen: list[nn.Module] = [model.hourglass.down[0]] if pretrained else []
     encoder = set(model.hourglass.down.parameters()) if pretrained else set()
@@ -38,6 +43,8 @@ def fast_recipe(
         rate=warm_then_cool,
         averaged=True,
         max_gradient=5.0,
+        # A few frames make a model forget other scenes. A class that is new needs the whole change.
+        restraint=0.3 if same_classes else 0.0,
         fixed_statistics=fine_tuning,
     )
     if fine_tuning:

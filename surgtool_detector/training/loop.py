@@ -32,6 +32,7 @@ class Trainer:
     def __init__(self, model: Cascade, team: Team, seed: int) -> None:
         self.model, self._team, self._seed = model, team, seed
         self.result = copy.deepcopy(model).eval().requires_grad_(False)
+        self._start = copy.deepcopy(self.result)
 
     def steps(
         self,
@@ -44,7 +45,7 @@ class Trainer:
         """Take one step per batch, starting at step `first` of `total`, and yield its losses."""
         device = self._team.device
         objective = self._prepare(stage)
-        follow = _follower(self.result, self.model)
+        follow = _follower(self.result, self.model, self._start, stage.restraint)
         for step, batch in enumerate(batches, first):
             torch.manual_seed(hash((self._seed, step, self._team.rank)))
             for group in stage.optimiser.param_groups:
@@ -71,19 +72,21 @@ class Trainer:
         return DistributedDataParallel(objective) if self._team.size > 1 else objective
 
 
-def _follower(result: nn.Module, model: nn.Module) -> Callable[[float], None]:
-    """Return a call that moves `result` a share of the way to `model`. Counters go all the way."""
-    weights, counters = (
-        [
-            [t for t in m.state_dict().values() if t.is_floating_point() == real]
-            for m in (result, model)
-        ]
-        for real in (True, False)
-    )
+def _follower(
+    result: nn.Module, model: nn.Module, start: nn.Module, restraint: float
+) -> Callable[[float], None]:
+    """Return a call that moves `result` a share of the way to `model`, drawn back to `start`."""
+
+    def tensors(module: nn.Module, real: bool = True) -> list[Tensor]:
+        return [t for t in module.state_dict().values() if t.is_floating_point() == real]
+
+    kept, live, first = tensors(result), tensors(model), tensors(start)
+    counters = tensors(result, real=False), tensors(model, real=False)
 
     def follow(share: float) -> None:
-        torch._foreach_lerp_(weights[0], weights[1], share)
-        torch._foreach_copy_(counters[0], counters[1])
+        target = torch._foreach_lerp(live, first, restraint) if restraint else live
+        torch._foreach_lerp_(kept, target, share)
+        torch._foreach_copy_(*counters)
 
     return follow
 

@@ -57,9 +57,10 @@ def make_plan(settings: Settings, inputs: Inputs, device: torch.device) -> Plan:
         held_pictures.append(picture, label_rows((), (), picture))
 
     torch.manual_seed(settings.seed)
-    mirror, sides = inputs.mirror, list(info.classes)
+    mirror, sides, same_classes = inputs.mirror, list(info.classes), False
     if inputs.old:
         sources = start.nearest_classes(inputs.old, info.classes, real)
+        same_classes = sorted(sources) == sorted(inputs.old.info.classes)
         if not settings.mirror and sorted(sources) == sorted(SIDES):
             # The two sides under new names: they still swap in a mirror, and in a roll.
             mirror, sides = True, sources
@@ -68,7 +69,7 @@ def make_plan(settings: Settings, inputs: Inputs, device: torch.device) -> Plan:
     else:
         model = start.new_model(info, settings.encoder)
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    recipe = _recipe(model, settings)
+    recipe = _recipe(model, settings, same_classes)
 
     share = settings.generated
     if share is None:
@@ -119,10 +120,16 @@ def _per_stage(given: Sequence[int], default: int, recipe: Recipe) -> list[int]:
     return values + values[-1:] * (len(recipe.stages) - len(values))
 
 
-def _recipe(model: Cascade, settings: Settings) -> Recipe:
+def _recipe(model: Cascade, settings: Settings, same_classes: bool) -> Recipe:
     if isinstance(model, PaperCascade):
         return paper_recipe(model, settings.learning_rates, settings.adam)
     assert isinstance(model, FastCascade)
     tuning = bool(settings.start_from)
     pretrained = tuning or settings.encoder != 'none'
-    return fast_recipe(model, settings.learning_rates, pretrained=pretrained, fine_tuning=tuning)
+    return fast_recipe(
+        model,
+        settings.learning_rates,
+        pretrained=pretrained,
+        fine_tuning=tuning,
+        same_classes=same_classes,
+    )

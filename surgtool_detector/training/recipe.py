@@ -31,6 +31,8 @@ class Stage:
     averaged: bool = False
     """Whether the result is a running average of the weights."""
     max_gradient: float | None = None
+    restraint: float = 0.0
+    """How far the result is drawn back towards the starting weights, from 0 to 1."""
     fixed_statistics: bool = False
     """Whether BatchNorm keeps its statistics, which a few frames would only narrow."""
 
