@@ -83,7 +83,9 @@ def test_a_colcon_workspace_builds_this_package_alone_and_it_detects(tmp_path, o
         assert list(prefix.glob(name))
 
     sourced = 'source install/local_setup.bash && exec "$0" -c "$1"'
-    detected = run('bash', '-c', sourced, sys.executable, DETECT, cwd=tmp_path)
+    # colcon's set-up script cannot call an interpreter whose path has a space, as a clone's may.
+    python = {'COLCON_PYTHON_EXECUTABLE': os.path.realpath(sys.executable)}
+    detected = run('bash', '-c', sourced, sys.executable, DETECT, cwd=tmp_path, **python)
     package, profile, *ids = detected.stdout.strip().split('|')
     assert Path(package).is_relative_to(tmp_path) and Path(profile).is_relative_to(tmp_path)
     assert set(ids) >= {'left', 'right'}

@@ -1,4 +1,4 @@
-"""Ids, on detections written by hand."""
+"""Ids, on made-up detections."""
 
 import math
 from dataclasses import replace

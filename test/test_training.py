@@ -162,7 +162,7 @@ def test_fine_tuning_is_drawn_back_towards_the_starting_weights(labels, tmp_path
     name, after = 'hourglass.head.weight', load_file(tmp_path / 'checkpoint.safetensors')
     start, trained = load_file(DEFAULT_WEIGHTS)[name], after[f'model/{name}']
     moved = (after[f'result/{name}'] - start).norm() / (trained - start).norm()
-    assert moved.item() == pytest.approx(0.7, abs=0.02)
+    assert moved.item() == pytest.approx(0.6, abs=0.02)
 
 
 def test_validation_classes_that_the_model_lacks_are_refused(brief, tmp_path):

@@ -44,7 +44,7 @@ def fast_recipe(
         averaged=True,
         max_gradient=5.0,
         # A few frames make a model forget other scenes. A class that is new needs the whole change.
-        restraint=0.3 if same_classes else 0.0,
+        restraint=0.4 if same_classes else 0.0,
         fixed_statistics=fine_tuning,
     )
     if fine_tuning:
