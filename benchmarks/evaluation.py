@@ -29,7 +29,7 @@ from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.metrics import score, summarise
 from surgtool_detector.evaluation.report.page import render_report
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / 'test'))
+sys.path.append(str(Path(__file__).resolve().parents[1] / 'test/support'))
 from recordings import CAMERA, image_message, write_bag
 from references import coco_ap, mot_identity
 
@@ -112,7 +112,7 @@ def main():
     parser.add_argument('--replay', action='store_true')
     options = parser.parse_args()
     if options.replay:  # Before any work, because ROS from wheels restarts Python on import.
-        from surgtool_detector.ros.replay import replay
+        from surgtool_detector.ros.tools.replay import replay
 
         options.replay = replay
     checks[options.check](options)

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from surgtool_detector import Detector
+from surgtool_detector.core.records import MIN_SCORE, LabelledFrame
 from surgtool_detector.data.labels import labelled_pictures, read_labels, table_writer
 from surgtool_detector.data.labels.pictures import by_source
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.detection import MIN_SCORE, LabelledFrame
 from surgtool_detector.evaluation.metrics import score
-from surgtool_detector.training import picking, run
+from surgtool_detector.labelling import picking, run
 from surgtool_detector.training.settings import Settings
 
 COUNT = 40

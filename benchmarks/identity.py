@@ -18,14 +18,14 @@ from pathlib import Path
 import numpy as np
 
 from surgtool_detector import Detection, Detector
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import MIN_SCORE, LabelledFrame
 from surgtool_detector.data.labels import read_labels, read_table, table_writer
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.detection import MIN_SCORE, LabelledFrame
 from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.metrics import summarise
+from surgtool_detector.inference.tracking import Tracker
 from surgtool_detector.model.info import ModelInfo, read_info, weights_path
-from surgtool_detector.progress import progress
-from surgtool_detector.tracking import Tracker
 
 FAULT_RATE = 0.05
 Clip = list[list[Detection]]

@@ -14,10 +14,10 @@ from pathlib import Path
 from identity_scenes import id_pairs
 
 from surgtool_detector import Detection, Detector
+from surgtool_detector.core.records import Picture
 from surgtool_detector.data.labels import read_labels
-from surgtool_detector.data.scenes import rolled
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.detection import Picture
+from surgtool_detector.synthetic import rolled
 
 ANGLES = 0, 30, 45, 60, 75, 90, 120, 180
 RATES = 10, -45

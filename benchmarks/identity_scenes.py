@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from surgtool_detector import Detection, Detector
-from surgtool_detector.data.scenes import Scene
+from surgtool_detector.core.records import LabelledFrame, Picture
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.detection import LabelledFrame, Picture
 from surgtool_detector.evaluation.matching import Matches
+from surgtool_detector.synthetic import Scene
 
 SECONDS = 17
 """Long enough for the crossing and for each of three instruments' absences."""

@@ -17,13 +17,13 @@ from types import SimpleNamespace
 import cv2
 
 from surgtool_detector import Detector
+from surgtool_detector.core.geometry import resize
+from surgtool_detector.data.messages.images import decode_image
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.evaluation.prediction import detect, predict
 from surgtool_detector.evaluation.timing import SIZES, sample_frames, time_calls
-from surgtool_detector.geometry import resize
-from surgtool_detector.messages.images import decode_image
+from surgtool_detector.inference.offline import detect, predict
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / 'test'))
+sys.path.append(str(Path(__file__).resolve().parents[1] / 'test/support'))
 from recordings import camera, write_bag
 
 BYTES_PER_PIXEL = {

@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from surgtool_detector import Detector
+from surgtool_detector.core.geometry import resize
 from surgtool_detector.data.labels import labelled_pictures, read_labels
 from surgtool_detector.evaluation.negatives import bare_crop
-from surgtool_detector.geometry import resize
 
 HIT = 25
 """A tip within this many pixels of its label is a hit."""

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from ultralytics import YOLO
 from ultralytics.nn.tasks import DetectionModel
 
+from surgtool_detector.core.geometry import resize
 from surgtool_detector.engines.cpu import openvino
 from surgtool_detector.engines.cuda import Graph
 from surgtool_detector.engines.onnx import to_onnx
-from surgtool_detector.geometry import resize
 
 SIZES = {640: (640, 480), 320: (320, 256)}
 """What `predict` makes of a 640x480 frame at each image size."""

@@ -18,14 +18,14 @@ from lifecycle_msgs.srv import ChangeState
 from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector import Detector
+from surgtool_detector.data.messages.detections import stamp_ns
+from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
-from surgtool_detector.messages.detections import stamp_ns
-from surgtool_detector.messages.topics import DETECTIONS_TOPIC
-from surgtool_detector.ros.benchmark import Stopwatch
-from surgtool_detector.ros.player import Player, paced
-from surgtool_detector.ros.program import Program
-from surgtool_detector.ros.rig import running_detector
-from surgtool_detector.ros.session import Inbox
+from surgtool_detector.ros.tools.benchmark import Stopwatch
+from surgtool_detector.ros.tools.player import Player, paced
+from surgtool_detector.ros.tools.program import Program
+from surgtool_detector.ros.tools.rig import running_detector
+from surgtool_detector.ros.tools.session import Inbox
 
 NODES = str(Path(__file__).with_name('ros_nodes.py'))
 FRAMES = sample_frames(SIZES['640x480'])

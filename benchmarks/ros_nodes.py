@@ -55,8 +55,8 @@ def faulty_camera():
     from sensor_msgs.msg import Image
 
     from surgtool_detector.evaluation.timing import sample_frames
-    from surgtool_detector.ros.player import Player, paced
-    from surgtool_detector.ros.session import background_node
+    from surgtool_detector.ros.tools.player import Player, paced
+    from surgtool_detector.ros.tools.session import background_node
 
     frames = sample_frames((640, 480))
     short = Image(height=2, width=2, step=6, encoding='rgb8', data=bytes(11))

@@ -18,14 +18,14 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector import Detector
+from surgtool_detector.data.messages.detections import NANOSECONDS
+from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
-from surgtool_detector.messages.detections import NANOSECONDS
-from surgtool_detector.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
-from surgtool_detector.ros.benchmark import Stopwatch
 from surgtool_detector.ros.names import OVERLAY_TOPIC, heatmap_topics
-from surgtool_detector.ros.player import Player
-from surgtool_detector.ros.rig import running_detector
-from surgtool_detector.ros.session import Inbox
+from surgtool_detector.ros.tools.benchmark import Stopwatch
+from surgtool_detector.ros.tools.player import Player
+from surgtool_detector.ros.tools.rig import running_detector
+from surgtool_detector.ros.tools.session import Inbox
 
 NODES = str(Path(__file__).with_name('ros_nodes.py'))
 CASES = (('640x480', 30), ('720p', 30), ('1080p', 30), ('640x480', 60))

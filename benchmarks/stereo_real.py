@@ -20,8 +20,8 @@ from scipy.optimize import least_squares
 
 from surgtool_detector import Detector
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.stereo.matching import Match, match
-from surgtool_detector.stereo.rig import Eye, Rig
+from surgtool_detector.inference.stereo.matching import Match, match
+from surgtool_detector.inference.stereo.rig import Eye, Rig
 
 ARMS = ('left', 'right')
 FRAMES_FOR_GEOMETRY = 8

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from surgtool_detector import Detector, StereoDetector
-from surgtool_detector.data.scenes.stereo import StereoScene
-from surgtool_detector.detection import REGION_95
-from surgtool_detector.stereo.triangulation import TIP_ERROR
+from surgtool_detector.core.records import REGION_95
+from surgtool_detector.inference.stereo.triangulation import TIP_ERROR
+from surgtool_detector.synthetic.stereo import StereoScene
 
 FRAMES = range(0, 360, 18)
 BANDS = ((50, 150), (50, 83), (83, 117), (117, 150))

@@ -13,7 +13,7 @@ import pytest
 from recordings import write_image
 
 import surgtool_detector
-from surgtool_detector.data.scenes import Scene
+from surgtool_detector.synthetic import Scene
 
 ROOT = Path(__file__).parents[1]
 PIP = (sys.executable, '-m', 'pip')
@@ -22,7 +22,7 @@ DETECT = """
 import sys
 sys.modules['rclpy'] = None
 import surgtool_detector
-from surgtool_detector.data.scenes import Scene
+from surgtool_detector.synthetic import Scene
 from surgtool_detector.ros.transport import profile_path
 result = surgtool_detector.Detector(device='cpu')(Scene().frame(0)[0])
 print(surgtool_detector.__file__, profile_path(), *sorted(d.id for d in result.detections), sep='|')

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from surgtool_detector import Detector
+from surgtool_detector.core.records import MIN_SCORE
 from surgtool_detector.data.labels import labelled_pictures, read_labels
-from surgtool_detector.detection import MIN_SCORE
 from surgtool_detector.evaluation.metrics import score
 
 DATA = Path(__file__).resolve().parents[2] / 'shared/data'

@@ -2,8 +2,8 @@
 
 import sys
 
-from surgtool_detector.detection import SurgtoolError
-from surgtool_detector.ros.needs import explain
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.ros.dependencies import explain
 
 
 def main() -> None:

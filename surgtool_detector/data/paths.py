@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 
 def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = False) -> list[Path]:

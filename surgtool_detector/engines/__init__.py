@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Protocol
 
-from surgtool_detector.detection import Floats, Picture, SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Floats, Picture
 
 
 class GpuError(SurgtoolError):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from surgtool_detector.files import replacing
+from surgtool_detector.core.files import replacing
 
 KEPT = 16
 """Entries beyond this many are removed, the longest unused first."""

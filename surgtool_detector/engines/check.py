@@ -5,10 +5,10 @@ Half precision can overflow with a user's weights, and compiled kernels differ f
 
 import numpy as np
 
-from surgtool_detector.data.scenes import Scene
 from surgtool_detector.engines import Engine
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.synthetic import Scene
 
 HEAT_TOLERANCE = 0.1
 ROW_TOLERANCE = np.array([0.1, 0] + [0.02] * 6)

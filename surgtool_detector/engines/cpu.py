@@ -7,10 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from surgtool_detector.detection import Floats, Picture
+from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.records import Floats, Picture
 from surgtool_detector.engines.cache import cached
 from surgtool_detector.engines.export_process import export_apart
-from surgtool_detector.geometry import resize
 from surgtool_detector.model.info import PRESETS, read_info
 
 # Importing OpenVINO imports its model converter, which reports the import to an analytics server.

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surgtool_detector.detection import Floats, Picture
+from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.records import Floats, Picture
 from surgtool_detector.engines.folding import folded
-from surgtool_detector.geometry import resize
 from surgtool_detector.model.cascade import Cascade
 
 log = logging.getLogger(__name__)

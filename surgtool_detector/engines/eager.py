@@ -2,7 +2,7 @@
 
 import torch
 
-from surgtool_detector.detection import Floats, Picture
+from surgtool_detector.core.records import Floats, Picture
 from surgtool_detector.model.cascade import Cascade
 
 

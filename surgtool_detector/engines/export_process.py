@@ -8,7 +8,7 @@ import threading
 from importlib.util import find_spec
 from pathlib import Path
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 _REFUSED = 3
 """The exit status after a SurgtoolError, whose text is then the standard output."""

@@ -10,8 +10,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from surgtool_detector.files import replacing
-from surgtool_detector.geometry import Size
+from surgtool_detector.core.files import replacing
+from surgtool_detector.core.geometry import Size
 from surgtool_detector.model.cascade import Cascade, to_planes
 
 OPSET = 18

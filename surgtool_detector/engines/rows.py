@@ -2,8 +2,8 @@
 
 import math
 
-from surgtool_detector.detection import Detection, Floats
-from surgtool_detector.geometry import Region, to_pixels
+from surgtool_detector.core.geometry import Region, to_pixels
+from surgtool_detector.core.records import Detection, Floats
 from surgtool_detector.model.info import ModelInfo
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surgtool_detector.detection import Detection
+from surgtool_detector.core.records import Detection
 
 Key = tuple[Path, int]
 """A source and a frame's index in it."""

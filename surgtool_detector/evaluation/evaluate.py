@@ -10,12 +10,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.files import replacing
+from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
 from surgtool_detector.data.bags.reader import is_bag
 from surgtool_detector.data.labels import LabelSet, read_labels
 from surgtool_detector.data.labels.pictures import by_source
 from surgtool_detector.data.labels.sets import class_key
 from surgtool_detector.data.sources.stills import is_image
-from surgtool_detector.detection import MIN_SCORE, Detection, LabelledFrame, SurgtoolError
 from surgtool_detector.evaluation.answers import Answers
 from surgtool_detector.evaluation.from_bag import add_answers_from_bag
 from surgtool_detector.evaluation.from_model import answers_from_model
@@ -24,11 +26,10 @@ from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.metrics import latency_percentiles, summarise
 from surgtool_detector.evaluation.notes import kept_warnings
 from surgtool_detector.evaluation.report.page import render_report
-from surgtool_detector.files import replacing
 from surgtool_detector.model.info import read_info, weights_path
 
 if TYPE_CHECKING:
-    from surgtool_detector.detector import Detector
+    from surgtool_detector.inference.detector import Detector
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ def _ask(settings: Settings, labels: LabelSet) -> tuple[Answers, Detector | None
             _warn_of_classes(labels, sorted({each.instrument for each in detections}), 'detections')
         return answers, None
 
-    from surgtool_detector.detector import Detector  # Slow, and only needed from here on.
+    from surgtool_detector.inference.detector import Detector  # Slow, and only needed from here on.
 
     detector = Detector(settings.weights, settings.device)
     if not settings.any_class:

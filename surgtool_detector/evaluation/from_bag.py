@@ -7,14 +7,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.bags.reader import Bag
 from surgtool_detector.data.bags.types import DETECTIONS_TYPE
 from surgtool_detector.data.labels.pictures import account_for_unread, by_source
+from surgtool_detector.data.messages.detections import NANOSECONDS, read_detections, stamp_ns
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.detection import LabelledFrame, SurgtoolError, located
 from surgtool_detector.evaluation.answers import Answers, Key
-from surgtool_detector.messages.detections import NANOSECONDS, read_detections, stamp_ns
-from surgtool_detector.progress import progress
 
 log = logging.getLogger(__name__)
 

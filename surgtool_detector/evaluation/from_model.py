@@ -7,16 +7,16 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from surgtool_detector.data.ahead import read_ahead
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import MIN_SCORE, LabelledFrame
 from surgtool_detector.data.labels.pictures import account_for_unread, by_source
+from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, open_source
-from surgtool_detector.detection import MIN_SCORE, LabelledFrame
 from surgtool_detector.evaluation.answers import Answers
-from surgtool_detector.evaluation.prediction import detect
-from surgtool_detector.progress import progress
+from surgtool_detector.inference.offline import detect
 
 if TYPE_CHECKING:
-    from surgtool_detector.detector import Detector
+    from surgtool_detector.inference.detector import Detector
 
 
 def answers_from_model(
@@ -44,7 +44,7 @@ def answers_from_model(
             answers.unread.update((path, index) for index in unread)
 
     detector.threshold = MIN_SCORE
-    for path, frame in progress(read_ahead(pictures()), 'Detecting'):
+    for path, frame in progress(prefetch(pictures()), 'Detecting'):
         start = perf_counter()
         result = detect(detector, frame)
         answers.latencies.append((perf_counter() - start) * 1000)

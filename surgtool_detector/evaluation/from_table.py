@@ -5,10 +5,11 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.bags.reader import is_bag
 from surgtool_detector.data.labels import read_table
 from surgtool_detector.data.sources.stills import StillsSource
-from surgtool_detector.detection import LabelledFrame, SurgtoolError
 from surgtool_detector.evaluation.answers import Answers, Key
 
 log = logging.getLogger(__name__)

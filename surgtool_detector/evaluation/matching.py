@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from surgtool_detector.detection import MIN_SCORE, Detection, Floats, LabelledFrame
+from surgtool_detector.core.records import MIN_SCORE, Detection, Floats, LabelledFrame
 
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]

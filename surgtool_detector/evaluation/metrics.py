@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from surgtool_detector.core.records import Detection, Floats, LabelledFrame
 from surgtool_detector.data.sources.stills import recording_of
-from surgtool_detector.detection import Detection, Floats, LabelledFrame
 from surgtool_detector.evaluation.identity import Identities, follow_identities
 from surgtool_detector.evaluation.matching import Indices, Mask, Matches
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 
-from surgtool_detector.detection import Detection, Picture
+from surgtool_detector.core.records import Detection, Picture
 
 MARGIN = 0.03
 """The gap kept from every box, as a fraction of the frame's width."""

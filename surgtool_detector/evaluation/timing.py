@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from surgtool_detector.data.scenes import Scene
-from surgtool_detector.detection import Picture
+from surgtool_detector.core.records import Picture
+from surgtool_detector.synthetic import Scene
 
 SIZES = {'640x480': (640, 480), '720p': (1280, 720), '1080p': (1920, 1080)}
 WARM_UP_FRAMES = 5

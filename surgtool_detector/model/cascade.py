@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from surgtool_detector.geometry import Size
+from surgtool_detector.core.geometry import Size
 from surgtool_detector.model.hourglass import Hourglass
 from surgtool_detector.model.info import ModelInfo
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
-from surgtool_detector.detection import SurgtoolError
-from surgtool_detector.geometry import Size
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Size
 
 FORMAT_VERSION = 1
 DEFAULT_WEIGHTS = Path(__file__).with_name('default.safetensors')

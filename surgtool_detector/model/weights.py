@@ -5,8 +5,8 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save
 
-from surgtool_detector.detection import SurgtoolError
-from surgtool_detector.files import replacing
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.files import replacing
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.fast import FastCascade
 from surgtool_detector.model.info import ModelInfo, read_info

@@ -6,17 +6,17 @@ import sys
 import threading
 from importlib import import_module
 
-from surgtool_detector.detection import SurgtoolError
-from surgtool_detector.ros.needs import explain, require_ros
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.ros.dependencies import explain, require_ros
 from surgtool_detector.ros.transport import prepare_for_large_frames
 
 
 def detector_node() -> None:
-    run('surgtool_detector.ros.node:DetectorNode')
+    run('surgtool_detector.ros.node.node:DetectorNode')
 
 
 def stereo_node() -> None:
-    run('surgtool_detector.ros.stereo_node:StereoNode')
+    run('surgtool_detector.ros.node.stereo_node:StereoNode')
 
 
 def run(node_class: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from surgtool_detector.messages.topics import topic_tokens
+from surgtool_detector.data.messages.topics import topic_tokens
 
 OVERLAY_TOPIC = 'instruments/overlay'
 MARKERS_TOPIC = 'instruments/markers'

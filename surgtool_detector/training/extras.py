@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import LabelledFrame, Picture
 from surgtool_detector.data.labels import labelled_pictures
-from surgtool_detector.data.scenes import random_still
-from surgtool_detector.detection import LabelledFrame, Picture
 from surgtool_detector.evaluation.negatives import bare_crop
-from surgtool_detector.geometry import resize
-from surgtool_detector.progress import progress
+from surgtool_detector.synthetic import random_still
 from surgtool_detector.training.looks import hides_instrument
 from surgtool_detector.training.store import FrameStore, label_rows
 

@@ -13,9 +13,9 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.optim import Optimizer
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.files import replacing
 from surgtool_detector.data.paths import read_json
-from surgtool_detector.detection import SurgtoolError
-from surgtool_detector.files import replacing
 from surgtool_detector.training.loop import Trainer
 from surgtool_detector.training.settings import Settings
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.labels import read_labels
-from surgtool_detector.detection import LabelledFrame, SurgtoolError
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.info import PRESETS, ModelInfo, weights_path
 from surgtool_detector.model.weights import load_model

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from surgtool_detector.data.scenes import draw_console
-from surgtool_detector.detection import Floats, Picture
-from surgtool_detector.geometry import resize
+from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.records import Floats, Picture
+from surgtool_detector.synthetic import draw_console
 
 Rng = np.random.Generator
 

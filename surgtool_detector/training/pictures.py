@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from surgtool_detector.detection import Picture
-from surgtool_detector.drawing import annotate
+from surgtool_detector.core.drawing import annotate
+from surgtool_detector.core.files import replacing
+from surgtool_detector.core.records import Picture
 from surgtool_detector.engines.rows import to_detections
-from surgtool_detector.files import replacing
 from surgtool_detector.training.samples import Samples
 
 

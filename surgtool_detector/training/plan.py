@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.labels import labelled_pictures
 from surgtool_detector.data.sources.stills import recording_of
-from surgtool_detector.detection import LabelledFrame, SurgtoolError
 from surgtool_detector.model.box_net import FrameVgg
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.fast import FastCascade
 from surgtool_detector.model.paper import PaperCascade
-from surgtool_detector.progress import progress
 from surgtool_detector.training import extras, start
 from surgtool_detector.training.fast_recipe import fast_recipe
 from surgtool_detector.training.inputs import Inputs

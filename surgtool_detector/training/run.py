@@ -13,10 +13,10 @@ import cv2
 import torch
 from torch import Tensor
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.progress import progress
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.weights import save_model
-from surgtool_detector.progress import progress
 from surgtool_detector.training import pictures
 from surgtool_detector.training.folder import Position, RunFolder
 from surgtool_detector.training.inputs import identity, read_inputs

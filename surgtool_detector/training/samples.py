@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
-from surgtool_detector.detection import Floats, Picture
+from surgtool_detector.core.records import Floats, Picture
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.training import looks, warp
 from surgtool_detector.training.settings import SIDES

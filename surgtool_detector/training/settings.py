@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 SIDES = ('left', 'right')
 BATCH = 16

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.fast import ENCODER, FastCascade

@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from surgtool_detector.detection import Detection, Floats, Picture
-from surgtool_detector.geometry import Size
+from surgtool_detector.core.geometry import Size
+from surgtool_detector.core.records import Detection, Floats, Picture
 
 LONGEST_SIDE = 1024
 """Twice what the model sees, which leaves room to zoom in."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from surgtool_detector.detection import MIN_SCORE, Detection, LabelledFrame
+from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.engines.rows import to_detections
 from surgtool_detector.evaluation.metrics import score

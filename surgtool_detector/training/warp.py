@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from surgtool_detector.detection import Floats, Picture
-from surgtool_detector.geometry import Size
+from surgtool_detector.core.geometry import Size
+from surgtool_detector.core.records import Floats, Picture
 
 MIN_VISIBLE = 0.3
 """A box with less of its area in view loses its label."""

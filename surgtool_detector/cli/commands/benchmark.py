@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from surgtool_detector.cli.options import Device, Weights
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 Row = dict[str, Any]
 
@@ -25,7 +25,7 @@ def benchmark(
 ) -> None:
     """Time this machine: the model alone, and from camera to subscriber over ROS."""
     from surgtool_detector.evaluation.timing import SIZES
-    from surgtool_detector.ros.needs import require_ros
+    from surgtool_detector.ros.dependencies import require_ros
 
     if unknown := set(size or ()) - SIZES.keys():
         raise SurgtoolError(f'--size is one of {", ".join(SIZES)}, not {min(unknown)}')
@@ -52,9 +52,9 @@ def benchmark(
 
 
 def _model_alone(weights: Path | None, device: str, sizes: Row, seconds: float) -> Row:
-    from surgtool_detector.detector import Detector
+    from surgtool_detector.core.progress import progress
     from surgtool_detector.evaluation.timing import sample_frames, time_calls
-    from surgtool_detector.progress import progress
+    from surgtool_detector.inference.detector import Detector
 
     detector, rows = Detector(weights, device), []
     for name, size in progress(sizes.items(), 'Timing the model', len(sizes)):
@@ -65,11 +65,11 @@ def _model_alone(weights: Path | None, device: str, sizes: Row, seconds: float) 
 
 
 def _over_ros(weights: Path | None, device: str, sizes: Row, seconds: float) -> Row:
+    from surgtool_detector.core.progress import progress
     from surgtool_detector.evaluation.timing import sample_frames
-    from surgtool_detector.progress import progress
-    from surgtool_detector.ros.benchmark import Stopwatch
-    from surgtool_detector.ros.program import ending_on_sigterm
-    from surgtool_detector.ros.rig import running_detector
+    from surgtool_detector.ros.tools.benchmark import Stopwatch
+    from surgtool_detector.ros.tools.program import ending_on_sigterm
+    from surgtool_detector.ros.tools.rig import running_detector
 
     rows, held = [], {}
     with ending_on_sigterm(), running_detector({'weights': weights, 'device': device}) as rig:

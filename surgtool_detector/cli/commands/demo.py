@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 if TYPE_CHECKING:
-    from surgtool_detector.ros.demo import Heard
+    from surgtool_detector.ros.tools.demo import Heard
 
 
 def demo(
@@ -30,16 +30,16 @@ def demo(
     threshold: Threshold = None,
 ) -> None:
     """Play a source into the real node over ROS, and save what comes back as a video."""
-    from surgtool_detector.ros.needs import require_ros
+    from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
     from tempfile import TemporaryDirectory
 
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.model.info import read_info, weights_path
-    from surgtool_detector.ros.demo import draw, listen, write_scene
-    from surgtool_detector.ros.program import ending_on_sigterm
-    from surgtool_detector.ros.rig import running_detector
+    from surgtool_detector.ros.tools.demo import draw, listen, write_scene
+    from surgtool_detector.ros.tools.program import ending_on_sigterm
+    from surgtool_detector.ros.tools.rig import running_detector
 
     info, video = read_info(weights_path(weights)), out / 'annotated.mp4'
     if source and source.resolve() == video.resolve():

@@ -62,9 +62,9 @@ def evaluate(
 
 def _replay() -> Callable[..., None]:
     """The one way of scoring that needs ROS."""
-    from surgtool_detector.ros.needs import require_ros
+    from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
-    from surgtool_detector.ros.replay import replay
+    from surgtool_detector.ros.tools.replay import replay
 
     return replay

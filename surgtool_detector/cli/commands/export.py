@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from surgtool_detector.cli.options import Weights
-from surgtool_detector.detection import MAX_SIDE, SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import MAX_SIDE
 
 
 def export(

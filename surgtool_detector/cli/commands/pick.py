@@ -19,8 +19,8 @@ def pick(
 ) -> None:
     """Pick the frames most worth labelling, with predicted boxes and tips to correct in CVAT."""
     from surgtool_detector.data.sources import open_source
-    from surgtool_detector.detector import Detector
-    from surgtool_detector.training import picking
+    from surgtool_detector.inference.detector import Detector
+    from surgtool_detector.labelling import picking
 
     frames = open_source(source, topic)
     picked = picking.pick(Detector(weights, device, threshold), frames, out, count)

@@ -31,13 +31,13 @@ def play(
     ] = 5.0,
 ) -> None:
     """Publish a source as a camera would. A bag keeps its headers."""
-    from surgtool_detector.ros.needs import require_ros
+    from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.data.sources.bag import BagSource
     from surgtool_detector.ros import player
-    from surgtool_detector.ros.program import ending_on_sigterm
+    from surgtool_detector.ros.tools.program import ending_on_sigterm
 
     opened = open_source(source, topic)
     # With no bag to pick from, --topic can only mean where to publish.

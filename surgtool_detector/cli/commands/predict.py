@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 Stream = Annotated[
     bool,
@@ -58,7 +58,7 @@ def predict(
     With a right eye, SOURCE is the left one, and the table gains each tip's x, y and z in metres.
     """
     from surgtool_detector.data.sources import open_source
-    from surgtool_detector.stereo.recordings import open_stereo
+    from surgtool_detector.inference.stereo.recordings import open_stereo
 
     # Before the slow imports, so that a typo fails at once.
     recording = None
@@ -74,9 +74,9 @@ def predict(
     else:
         frames = open_source(source, topic, stream)
 
-    from surgtool_detector.detector import Detector
-    from surgtool_detector.evaluation import prediction
-    from surgtool_detector.stereo.detector import StereoDetector
+    from surgtool_detector.inference import offline as prediction
+    from surgtool_detector.inference.detector import Detector
+    from surgtool_detector.inference.stereo.detector import StereoDetector
 
     detector = Detector(weights, device, threshold)
     if recording:

@@ -12,10 +12,10 @@ from typing import Any
 from rosbags.serde import SerdeError
 from zstandard import FRAME_HEADER, ZstdDecompressor, ZstdError
 
+from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.data.bags.storage import STORAGES, Record, Storage
 from surgtool_detector.data.bags.types import typestore
 from surgtool_detector.data.paths import files_in, read_yaml
-from surgtool_detector.detection import SurgtoolError
 
 log = logging.getLogger(__name__)
 

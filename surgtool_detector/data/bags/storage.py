@@ -18,7 +18,7 @@ from mcap.reader import SeekingReader
 from mcap.stream_reader import MAGIC_SIZE, StreamReader
 from zstandard import ZstdError
 
-from surgtool_detector.detection import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
 
 
 class Record(NamedTuple):

@@ -9,10 +9,11 @@ from tempfile import TemporaryDirectory
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import StoragePlugin, Writer
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Detection
 from surgtool_detector.data.bags.types import DETECTIONS_TYPE, typestore
-from surgtool_detector.detection import Detection, SurgtoolError
-from surgtool_detector.messages.detections import detections_message, make_header, tips_message
-from surgtool_detector.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.messages.detections import detections_message, make_header, tips_message
+from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
 
 
 class DetectionBag:

@@ -4,10 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.records import Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.pictures import labelled_size
 from surgtool_detector.data.labels.values import checked, number
 from surgtool_detector.data.paths import named_path
-from surgtool_detector.detection import Detection, LabelledFrame, Point, SurgtoolError, located
 
 log = logging.getLogger(__name__)
 

@@ -18,12 +18,13 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.records import Box, Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.markup import LINE, parse_xml
 from surgtool_detector.data.labels.pictures import labelled_size
 from surgtool_detector.data.labels.values import checked, number
 from surgtool_detector.data.paths import named_path
 from surgtool_detector.data.sources.stills import image_size
-from surgtool_detector.detection import Box, Detection, LabelledFrame, Point, SurgtoolError, located
 
 log = logging.getLogger(__name__)
 

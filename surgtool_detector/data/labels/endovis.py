@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.records import Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.values import clipped, number
 from surgtool_detector.data.paths import files_in, named_path
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.detection import Detection, LabelledFrame, Point, SurgtoolError, located
 
 log = logging.getLogger(__name__)
 

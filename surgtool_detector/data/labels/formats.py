@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.labels.coco import read_coco
 from surgtool_detector.data.labels.cvat import ANNOTATIONS, is_cvat, read_cvat
 from surgtool_detector.data.labels.endovis import read_endovis
@@ -9,7 +11,6 @@ from surgtool_detector.data.labels.table import read_table
 from surgtool_detector.data.labels.voc import is_split_list, read_voc, voc_annotations
 from surgtool_detector.data.labels.yolo import read_yolo
 from surgtool_detector.data.paths import files_in, read_json
-from surgtool_detector.detection import LabelledFrame, SurgtoolError
 
 _FORMATS = (
     'a label table (.csv), COCO or EndoVis .json, a YOLO data.yaml, a CVAT export, '

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import LabelledFrame, Picture
 from surgtool_detector.data.labels.values import number
 from surgtool_detector.data.sources import Source, open_source
 from surgtool_detector.data.sources.stills import image_size
-from surgtool_detector.detection import LabelledFrame, Picture, SurgtoolError
 
 log = logging.getLogger(__name__)
 

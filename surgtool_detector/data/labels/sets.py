@@ -8,8 +8,9 @@ from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.labels.formats import read_any
-from surgtool_detector.detection import LabelledFrame, SurgtoolError
 
 log = logging.getLogger(__name__)
 

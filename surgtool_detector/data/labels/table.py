@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.files import replacing, set_aside
+from surgtool_detector.core.records import Detection, LabelledFrame
 from surgtool_detector.data.labels.values import check_one_reading, checked, number
 from surgtool_detector.data.paths import named_path, read_text
-from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError, located
-from surgtool_detector.files import replacing, set_aside
 
 log = logging.getLogger(__name__)
 

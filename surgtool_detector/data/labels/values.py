@@ -4,7 +4,8 @@ import math
 import re
 from typing import Any
 
-from surgtool_detector.detection import Box, SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Box
 
 _THOUSANDS = re.compile('[1-8][.,][0-9]{3}')
 """A number of pixels that a picture can have, or a decimal: 1,234."""

@@ -5,12 +5,13 @@ from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.records import Detection, LabelledFrame
 from surgtool_detector.data.labels.markup import LINE, parse_xml
 from surgtool_detector.data.labels.pictures import labelled_size
 from surgtool_detector.data.labels.values import clipped, number
 from surgtool_detector.data.paths import files_in, named_path, read_text
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, is_image
-from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError, located
 
 log = logging.getLogger(__name__)
 

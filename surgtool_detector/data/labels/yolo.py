@@ -4,10 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.records import Detection, LabelledFrame
 from surgtool_detector.data.labels.values import clipped, number
 from surgtool_detector.data.paths import files_in, named_path, read_text, read_yaml
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size
-from surgtool_detector.detection import Detection, LabelledFrame, SurgtoolError, located
 
 log = logging.getLogger(__name__)
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.data.bags.reader import is_bag
 from surgtool_detector.data.sources.bag import BagSource
 from surgtool_detector.data.sources.base import Frame, Source
 from surgtool_detector.data.sources.stills import StillsSource, is_image
 from surgtool_detector.data.sources.video import VideoSource, video_writer
-from surgtool_detector.detection import SurgtoolError
 
 __all__ = ['Frame', 'Source', 'open_source', 'video_writer']
 

@@ -6,13 +6,14 @@ from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Picture
 from surgtool_detector.data.bags.reader import Bag
 from surgtool_detector.data.bags.storage import Record
 from surgtool_detector.data.bags.types import IMAGE_TYPES
+from surgtool_detector.data.messages.detections import NANOSECONDS, stamp_ns
+from surgtool_detector.data.messages.images import decode_image
 from surgtool_detector.data.sources.base import Entry, Source
-from surgtool_detector.detection import Picture, SurgtoolError
-from surgtool_detector.messages.detections import NANOSECONDS, stamp_ns
-from surgtool_detector.messages.images import decode_image
 
 _FRAMES_FOR_RATE = 16
 _NODE_PICTURES = ('/instruments/overlay', '/instruments/heatmaps/')

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from surgtool_detector.detection import Picture, SurgtoolError
-from surgtool_detector.messages.detections import NANOSECONDS
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Picture
+from surgtool_detector.data.messages.detections import NANOSECONDS
 
 log = logging.getLogger(__name__)
 

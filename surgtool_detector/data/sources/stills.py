@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Picture
+from surgtool_detector.data.messages.images import decode_file
 from surgtool_detector.data.paths import files_in
 from surgtool_detector.data.sources.base import Entry, Source
-from surgtool_detector.detection import Picture, SurgtoolError
-from surgtool_detector.messages.images import decode_file
 
 IMAGE_SUFFIXES = frozenset(
     ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')

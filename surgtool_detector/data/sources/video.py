@@ -10,10 +10,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.files import replacing
+from surgtool_detector.core.records import Picture
+from surgtool_detector.data.messages.images import check_size
 from surgtool_detector.data.sources.base import Entry, Source
-from surgtool_detector.detection import Picture, SurgtoolError
-from surgtool_detector.files import replacing
-from surgtool_detector.messages.images import check_size
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from surgtool_detector.detection import Floats, LabelledFrame
+from surgtool_detector.core.records import Floats, LabelledFrame
 
 _COLOURS = ('#0b87b8', '#d48a00', '#2e9e4f', '#8a5cd6', '#d9541e', '#3757c9', '#c93c8d', '#5d7078')
 """The hues of the boxes on pictures, dark enough for white paper."""

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from surgtool_detector.core.drawing import annotate, red_channel_view, with_labels
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Detection, LabelledFrame, Picture
 from surgtool_detector.data.labels import labelled_pictures
-from surgtool_detector.detection import Detection, LabelledFrame, Picture, SurgtoolError
-from surgtool_detector.drawing import annotate, red_channel_view, with_labels
 from surgtool_detector.evaluation.answers import Answers
 from surgtool_detector.evaluation.matching import Matches
 
 if TYPE_CHECKING:
-    from surgtool_detector.detector import Detector
+    from surgtool_detector.inference.detector import Detector
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from surgtool_detector.evaluation.report.figures import FIGURES
 from surgtool_detector.evaluation.report.gallery import worst_frames
 
 if TYPE_CHECKING:
-    from surgtool_detector.detector import Detector
+    from surgtool_detector.inference.detector import Detector
 
 _PATH_CHARTS = 8
 """The most recordings whose paths are drawn: those with the lowest AP50."""

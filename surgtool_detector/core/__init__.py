@@ -1,0 +1,1 @@
+"""Records, errors, geometry and drawing, which every other layer uses."""

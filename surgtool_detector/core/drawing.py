@@ -1,0 +1,123 @@
+"""Boxes, tips, ids and heatmaps on a frame."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from surgtool_detector.core.records import Detection, Floats, Picture
+
+Colour: TypeAlias = tuple[int, int, int]
+
+PALETTE: tuple[Colour, ...] = (
+    (0, 200, 255),
+    (255, 200, 40),
+    (110, 235, 110),
+    (200, 140, 255),
+    (255, 140, 60),
+    (90, 140, 255),
+    (255, 130, 200),
+    (190, 255, 230),
+)
+"""Bright, and far from the red of tissue."""
+_INK: Colour = (16, 20, 24)
+_WHITE: Colour = (255, 255, 255)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_GLOW = 0.6
+"""The opacity of a heatmap's colour where the heat is 1."""
+_FAINTEST = 0.02
+"""Heat below this would not show, so only the region above it is blended."""
+
+
+def class_colour(name: str, classes: Sequence[str] = ()) -> Colour:
+    """The colour of a class: by its place in `classes`, or else by its name."""
+    known = classes or ('left', 'right')
+    place = known.index(name) if name in known else zlib.crc32(name.encode())
+    return PALETTE[place % len(PALETTE)]
+
+
+def annotate(
+    rgb: Picture,
+    detections: Sequence[Detection],
+    heatmaps: Floats | None = None,
+    classes: Sequence[str] = (),
+) -> Picture:
+    """A copy of `rgb` with the detections on it, over a glow for each class's heatmap."""
+    picture = np.array(rgb, order='C')
+    for place, heatmap in enumerate(() if heatmaps is None else heatmaps):
+        _glow(picture, heatmap, PALETTE[place % len(PALETTE)])
+    for each in reversed(detections):  # The best ends up on top.
+        colour = class_colour(each.instrument, classes)
+        _outline(picture, each, colour)
+        _caption(picture, f'{each.id or each.instrument} {each.score:.2f}', each, colour)
+    return picture
+
+
+def with_labels(rgb: Picture, labels: Sequence[Detection]) -> Picture:
+    """A copy of `rgb` with labels in white, named under their boxes to keep clear of detections."""
+    picture = np.array(rgb, order='C')
+    for each in labels:
+        _outline(picture, each, _WHITE)
+        _caption(picture, each.instrument, each, _WHITE, below=True)
+    return picture
+
+
+def red_channel_view(rgb: Picture, heatmap: Floats) -> Picture:
+    """The paper's view: `rgb` with a heatmap in place of its red channel."""
+    picture = np.array(rgb, order='C')
+    levels = cv2.convertScaleAbs(np.asarray(heatmap, np.float32), alpha=255)
+    picture[..., 0] = cv2.resize(levels, picture.shape[1::-1])
+    return picture
+
+
+def _scale(picture: Picture) -> float:
+    """Marks keep their share of the picture, from 640x480 upwards."""
+    return max(0.75, max(picture.shape[0] / 480, picture.shape[1] / 854))
+
+
+def _glow(picture: Picture, heatmap: Floats, colour: Colour) -> None:
+    heat = np.asarray(heatmap, np.float32)
+    x, y, across, down = cv2.boundingRect((heat > _FAINTEST).astype(np.uint8))
+    if not across:
+        return
+    zoom_x, zoom_y = picture.shape[1] / heat.shape[1], picture.shape[0] / heat.shape[0]
+    left, top = max(0, x - 1), max(0, y - 1)
+    right, bottom = min(heat.shape[1], x + across + 1), min(heat.shape[0], y + down + 1)
+    region = picture[
+        round(top * zoom_y) : round(bottom * zoom_y), round(left * zoom_x) : round(right * zoom_x)
+    ]
+    if region.size:
+        opacity = cv2.resize(heat[top:bottom, left:right] * _GLOW, region.shape[1::-1])
+        paint = cv2.repeat(np.array([[colour]], np.uint8), region.shape[0], region.shape[1])
+        region[:] = cv2.blendLinear(paint, region, opacity, 1 - opacity)
+
+
+def _outline(picture: Picture, detection: Detection, colour: Colour) -> None:
+    scale = _scale(picture)
+    x1, y1, x2, y2 = map(round, detection.box)
+    cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, round(2 * scale), cv2.LINE_AA)
+    if detection.tip:
+        tip = int(detection.tip[0]), int(detection.tip[1])
+        cv2.circle(picture, tip, round(6 * scale), _INK, cv2.FILLED, cv2.LINE_AA)
+        cv2.circle(picture, tip, round(4 * scale), colour, cv2.FILLED, cv2.LINE_AA)
+
+
+def _caption(
+    picture: Picture, text: str, detection: Detection, colour: Colour, below: bool = False
+) -> None:
+    """A tag on the box's edge, moved as far as it takes to stay in the picture."""
+    scale = _scale(picture)
+    size, weight, pad = 0.48 * scale, round(scale), round(4 * scale)
+    (across, down), _ = cv2.getTextSize(text, _FONT, size, weight)
+    across, down = across + 2 * pad, down + 2 * pad + weight
+    x1, y1, _, y2 = map(round, detection.box)
+    x = max(0, min(x1 - weight, picture.shape[1] - across))
+    y = max(0, min(y2 if below else y1 - down, picture.shape[0] - down))
+    cv2.rectangle(picture, (x, y), (x + across, y + down), colour, cv2.FILLED)
+    cv2.putText(
+        picture, text, (x + pad, y + down - pad - weight), _FONT, size, _INK, weight, cv2.LINE_AA
+    )

@@ -1,0 +1,130 @@
+"""Two frames in, the left eye's detections with positions out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import check_picture, well_inside
+from surgtool_detector.core.records import Detection, Picture, Position, Result
+from surgtool_detector.inference.detector import Detector
+from surgtool_detector.inference.stereo.calibration import Calibration, make_rig
+from surgtool_detector.inference.stereo.matching import Match, match
+from surgtool_detector.inference.stereo.rig import Rig
+from surgtool_detector.inference.stereo.triangulation import triangulate
+
+UNCALIBRATED = 'there is no calibration'
+UNPAIRED = 'no right frame goes with the left one'
+
+_BRISK = 3.0
+"""Box diagonals a second: the speed that is assumed for a tip that was not in the last frame."""
+_RECENT = 0.25
+"""Seconds within which two frames show a tip's speed."""
+
+
+@dataclass(frozen=True, slots=True)
+class StereoResult(Result):
+    """The left eye's result, in which a detection has a `position` if it could be measured."""
+
+    reasons: list[str]
+    """For each detection, why it has no position; empty where it has one."""
+
+
+class StereoDetector:
+    """Finds instruments in the left eye, and measures their tips with the right eye's help."""
+
+    def __init__(
+        self,
+        left: str | Path | Calibration | None = None,
+        right: str | Path | Calibration | None = None,
+        *,
+        rectified: bool = False,
+        detector: Detector | None = None,
+    ) -> None:
+        """Take each eye's ROS calibration, for raw pictures or for `rectified` ones.
+
+        Without them there are no positions until `rig` is set. One `detector`, by default the
+        shipped model, serves both eyes.
+        """
+        self.rig: Rig | None = None
+        if left is not None and right is not None:
+            self.rig = make_rig(_calibration(left), _calibration(right), rectified)
+        elif left is not None or right is not None:
+            raise SurgtoolError('give a calibration for each eye, not for just one')
+        self.detector = detector or Detector()
+        if not self.detector.has_tips:
+            raise SurgtoolError('stereo measures tips, and this model was trained without them')
+        self._before: dict[str, Detection] = {}
+        self._stamp = math.nan
+
+    def reset(self) -> None:
+        """Forget every instrument: the next pair starts a new stream."""
+        self.detector.reset()
+        self._before = {}
+
+    def __call__(
+        self, left: Picture, right: Picture | None, stamp: float | None = None, skew: float = 0.0
+    ) -> StereoResult:
+        """Detect in a pair that was taken at `stamp`, and `skew` seconds apart.
+
+        With no `right` frame, or pictures that don't suit the calibration, there are no positions.
+        """
+        if right is not None:
+            check_picture(right)
+        result = self.detector(left, stamp)
+        now = math.nan if stamp is None else stamp
+        outcomes = self._measure(left, right, result.detections, now - self._stamp, skew)
+        self._before, self._stamp = {each.id: each for each in result.detections if each.id}, now
+        detections = [
+            replace(each, position=outcome) if isinstance(outcome, Position) else each
+            for each, outcome in zip(result.detections, outcomes, strict=True)
+        ]
+        reasons = [outcome if isinstance(outcome, str) else '' for outcome in outcomes]
+        return StereoResult(detections, result.heatmaps, reasons)
+
+    def _measure(
+        self,
+        left: Picture,
+        right: Picture | None,
+        detections: list[Detection],
+        elapsed: float,
+        skew: float,
+    ) -> list[Position | str]:
+        rig = self.rig
+        if rig is None or right is None or not detections:
+            return [UNPAIRED if rig else UNCALIBRATED] * len(detections)
+        try:
+            rig.check_sizes(left, right)
+            others = self.detector.other_eye(right)
+        except SurgtoolError as error:
+            return [str(error)] * len(detections)
+        return [
+            triangulate(rig, each, skew * self._speed(rig, each, elapsed))
+            if isinstance(each, Match)
+            else each
+            for each in match(rig, (left, right), *map(self._tips_in_crop, (detections, others)))
+        ]
+
+    def _tips_in_crop(self, detections: list[Detection]) -> list[Detection]:
+        """A tip beyond the crop is placed on its edge, which is nothing to measure."""
+        crop = self.detector.crop
+        if crop is None:
+            return detections
+        return [
+            each if each.tip and well_inside(each.tip, crop) else replace(each, tip=None)
+            for each in detections
+        ]
+
+    def _speed(self, rig: Rig, found: Match, elapsed: float) -> float:
+        """In rays a second."""
+        now = found.left.detection
+        before = self._before.get(now.id)
+        if before and before.tip and now.tip and 0 < elapsed <= _RECENT:
+            return math.dist(now.tip, before.tip) / rig.left.focal / elapsed
+        return _BRISK * found.left.extent
+
+
+def _calibration(given: str | Path | Calibration) -> Calibration:
+    return given if isinstance(given, Calibration) else Calibration.from_file(given)

@@ -1,0 +1,1 @@
+"""Helping a user to label a recording."""

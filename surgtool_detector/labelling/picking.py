@@ -1,0 +1,114 @@
+"""Choosing the frames of a recording that are most worth labelling."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import Detection, Floats, LabelledFrame
+from surgtool_detector.data.labels import table_writer
+from surgtool_detector.data.labels.cvat import write_cvat
+from surgtool_detector.data.prefetch import prefetch
+from surgtool_detector.data.sources import Frame, Source
+from surgtool_detector.inference.detector import Detector
+from surgtool_detector.inference.offline import detect
+
+DOUBTFUL = 0.2
+"""The lowest score that counts as the model wavering."""
+
+
+@dataclass(frozen=True, slots=True)
+class Glance:
+    """All that is kept of a frame."""
+
+    index: int
+    detections: tuple[Detection, ...]
+    look: Floats
+    """The picture's coarse colours and each class's pose: frames that are alike lie close."""
+    doubt: float
+
+
+def survey(detector: Detector, source: Source) -> list[Glance]:
+    """Run the detector over `source`. A frame is doubtful where scores waver or ids flicker."""
+    threshold = detector.threshold
+    detector.threshold = min(threshold, DOUBTFUL)
+    glances: list[Glance] = []
+    try:
+        for frame in progress(prefetch(source.frames()), source.path.name, source.count):
+            found = detect(detector, frame).detections
+            sure = tuple(each for each in found if each.score >= threshold)
+            doubt = sum(max(0, 1 - abs(each.score - threshold) / 0.35) for each in found)
+            if frame.follows_on:
+                doubt += len({d.id for d in sure} ^ {d.id for d in glances[-1].detections})
+            glances.append(Glance(frame.index, sure, _look(frame, found, detector.classes), doubt))
+    finally:
+        detector.threshold = threshold
+    return glances
+
+
+def choose(glances: Sequence[Glance], count: int) -> list[Glance]:
+    """Split the frames into `count` groups that look alike, and take each one's most doubtful."""
+    if len(glances) <= count:
+        return list(glances)
+    looks = np.array([glance.look for glance in glances])
+    groups: list[np.ndarray] = [np.arange(len(glances))]
+    scatter = [_scatter(looks)]
+    while len(groups) < count:
+        widest = max(range(len(groups)), key=lambda g: (scatter[g], len(groups[g])))
+        halves = _halves(groups.pop(widest), looks)
+        del scatter[widest]
+        groups += halves
+        scatter += [_scatter(looks[half]) for half in halves]
+    picked = (max(group.tolist(), key=lambda place: glances[place].doubt) for group in groups)
+    return [glances[place] for place in sorted(picked)]
+
+
+def pick(detector: Detector, source: Source, out: Path, count: int) -> int:
+    """Write the picked frames into `out`, with their model-made labels, and return how many."""
+    if out.exists() and any(out.iterdir()):
+        raise SurgtoolError(f'{out} is not empty, and may hold corrections: give another --out')
+    picked = {glance.index: glance for glance in choose(survey(detector, source), count)}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix='.pick-') as scratch:
+        folder, frames = Path(scratch), []
+        (folder / 'images').mkdir()
+        with table_writer(folder / 'labels.csv') as write:
+            for frame in source.frames(picked):
+                image = folder / f'images/frame_{frame.index:06}.png'
+                image.write_bytes(cv2.imencode('.png', frame.rgb[..., ::-1])[1].tobytes())
+                frames.append(LabelledFrame(image, 0, picked[frame.index].detections))
+                write(image, 0, frames[-1].instruments)
+        write_cvat(frames, detector.classes, folder)
+        out.mkdir(exist_ok=True)
+        for path in folder.iterdir():
+            path.rename(out / path.name)
+    return len(frames)
+
+
+def _look(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) -> Floats:
+    colours = resize(frame.rgb, (32, 24)).reshape(3, 8, 4, 8, 3).mean((1, 3)) / 255
+    poses = np.zeros((len(classes), 6))
+    for each in reversed(found):  # So that each class ends with its best.
+        points = np.array([*each.box, *(each.tip or each.box[:2])]) / (frame.rgb.shape[1::-1] * 3)
+        # Size and the way that the jaws point tell more than place, which training varies anyway.
+        poses[classes.index(each.instrument)] = [*points[:2], *3 * (points[2:] - [*points[:2]] * 2)]
+    return np.concatenate([colours.ravel(), poses.ravel()]).astype(np.float32)
+
+
+def _scatter(looks: Floats) -> float:
+    return float(looks.var(0).sum()) * len(looks)
+
+
+def _halves(group: np.ndarray, looks: Floats) -> list[np.ndarray]:
+    """Cut a group of two or more across its longest axis, at its mean."""
+    centred = looks[group] - looks[group].mean(0)
+    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    below = int((along < 0).sum())
+    cut = below if 0 < below < len(group) else len(group) // 2
+    return np.split(group[np.argsort(along, kind='stable')], [cut])

@@ -1,0 +1,1 @@
+"""The detector node: its inputs, worker thread, publishers and diagnostics."""

@@ -1,0 +1,125 @@
+"""A subscription to a camera that follows its publisher's type and QoS."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image
+
+from surgtool_detector.ros.node.health import Status, Tally, camera_problems
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+RAW, COMPRESSED = 'sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage'
+TYPES = {RAW: Image, COMPRESSED: CompressedImage}
+LOOK_EVERY = 0.2
+"""Seconds between looks at the topic's publishers."""
+PATIENCE = 1.0
+"""Seconds to give one reliability, where publishers of both are listed."""
+
+
+class Arrival(NamedTuple):
+    message: Any
+    """An Image or a CompressedImage."""
+    time: float
+    """On the monotonic clock."""
+    tally: Tally
+    """The camera's, to which whoever decodes the frame adds 'usable' or 'refused'."""
+    partner: Any = None
+    """In stereo, the right eye's arrival that goes with this one."""
+
+
+def choose_reliable(offered: set[bool], current: bool, silent_for: float) -> bool:
+    """Whether to subscribe reliably, given whether each publisher is reliable.
+
+    A reliable subscription hears nothing from a best-effort camera, and a best-effort one loses
+    most large frames from a reliable camera. A camera that crashed stays listed for a while
+    beside its successor: then keep to whichever works.
+    """
+    if len(offered) > 1:
+        return current if silent_for < PATIENCE else not current
+    return False not in offered
+
+
+class Camera:
+    """Hands each message on `topic` to `deliver`, on the executor's thread."""
+
+    def __init__(self, node: Node, topic: str, deliver: Callable[[Arrival], None]) -> None:
+        self._tally = Tally()
+        self.topic = node.resolve_topic_name(topic)
+        self._node = node
+        self._name = topic
+        self._deliver = deliver
+        self._type = COMPRESSED if self.topic.endswith('/compressed') else RAW
+        self._reliable = True
+        self._published_types: set[str] = set()
+        self._subscription: Any = None
+        self._heard = self._subscribed = time.monotonic()
+        self._follow()
+        self._timer = node.create_timer(
+            LOOK_EVERY, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+        self._node.destroy_subscription(self._subscription)
+
+    def status(self) -> Status:
+        window = self._tally.take()
+        silent_for = time.monotonic() - self._heard
+        argument = self._name.partition('/')[0]
+        problems = camera_problems(
+            self.topic, window, silent_for, self._published_types, self._type, argument
+        )
+        values: dict[str, object] = {
+            'topic': self.topic,
+            'reliability': 'reliable' if self._reliable else 'best effort',
+            'input_hz': window.rate('received'),
+            **{event: window.totals[event] for event in ('received', 'lost', 'refused')},
+        }
+        summary = 'ok' if window.totals['received'] else 'waiting for the first frame'
+        return Status(self._name, problems, values, summary)
+
+    def _receive(self, message: Any) -> None:
+        self._heard = time.monotonic()
+        self._tally.add('received')
+        self._deliver(Arrival(message, self._heard, self._tally))
+
+    def _lose(self, event: Any) -> None:
+        self._tally.add('lost', count=event.total_count_change)
+
+    def _follow(self) -> None:
+        publishers = self._node.get_publishers_info_by_topic(self._name)
+        self._published_types = {publisher.topic_type for publisher in publishers}
+        usable = self._published_types & TYPES.keys()
+        type_name = usable.pop() if len(usable) == 1 else self._type
+        offered = {
+            publisher.qos_profile.reliability != ReliabilityPolicy.BEST_EFFORT
+            for publisher in publishers
+            if publisher.topic_type == type_name
+        }
+        silent_for = time.monotonic() - max(self._heard, self._subscribed)
+        reliable = choose_reliable(offered, self._reliable, silent_for)
+        if self._subscription is None or (type_name, reliable) != (self._type, self._reliable):
+            self._subscribe(type_name, reliable)
+
+    def _subscribe(self, type_name: str, reliable: bool) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self._type, self._reliable, self._subscribed = type_name, reliable, time.monotonic()
+        policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        # The default callbacks would warn of a mismatch that the next look mends.
+        events = SubscriptionEventCallbacks(message_lost=self._lose, use_default_callbacks=False)
+        self._subscription = self._node.create_subscription(
+            TYPES[type_name],
+            self._name,
+            self._receive,
+            QoSProfile(depth=1, reliability=policy),
+            event_callbacks=events,
+        )

@@ -1,0 +1,167 @@
+"""The node's parameters: described, checked, and gathered in one record."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rcl_interfaces.msg import FloatingPointRange, ParameterDescriptor, SetParametersResult
+from rclpy.exceptions import ParameterException
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import MAX_SIDE
+from surgtool_detector.ros.node.renaming import check_renaming, parse_renaming
+
+_KINDS = {bool: 'true or false', float: 'a number', list: 'a list', str: 'text'}
+
+
+@dataclass(frozen=True)
+class Settings:
+    autostart: bool
+    weights: Path | None
+    device: str
+    threshold: float | None
+    crop: tuple[int, int, int, int] | None
+    max_age: float
+    rename: dict[str, str]
+
+
+def _crop(value: Sequence[int]) -> tuple[int, ...] | None:
+    if len(value) == 4 and all(type(side) is int and 0 <= side <= MAX_SIDE for side in value):
+        if not any(value):
+            return None
+        if all(value[2:]):
+            return tuple(value)
+    raise SurgtoolError(f'crop must be [x, y, width, height] in whole pixels, not {list(value)}')
+
+
+@dataclass(frozen=True)
+class Spec:
+    default: Any
+    kind: Any
+    description: str
+    read: Callable[[Any], Any] = lambda value: value
+    limits: tuple[float, float] | None = None
+    live: bool = False
+    """Whether it can change while a model is loaded."""
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the setting that a parameter's value stands for."""
+        if self.kind is float and type(value) is int:
+            value = float(value)
+        if self.kind is list and isinstance(value, Sequence) and not isinstance(value, str):
+            value = list(value)
+        if type(value) is not self.kind:
+            raise SurgtoolError(f'{name} must be {_KINDS[self.kind]}, not {value!r}')
+        if self.limits and not self.limits[0] <= value <= self.limits[1]:
+            raise SurgtoolError(
+                '{} must be from {:g} to {:g}, not {}'.format(name, *self.limits, value)
+            )
+        return self.read(value)
+
+    def descriptor(self) -> ParameterDescriptor:
+        # Typed dynamically, since ROS would refuse `max_age:=1` for not being 1.0.
+        descriptor = ParameterDescriptor(description=self.description, dynamic_typing=True)
+        if self.limits:
+            low, high = self.limits
+            descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+        if not self.live:
+            descriptor.additional_constraints = 'Can be set only while the node is unconfigured.'
+        return descriptor
+
+
+SPECS = {
+    'autostart': Spec(True, bool, 'Configure and activate without a lifecycle manager.'),
+    'weights': Spec(
+        '',
+        str,
+        'A .safetensors model; empty for the shipped one.',
+        lambda text: Path(text).expanduser() if text else None,
+    ),
+    'device': Spec('auto', str, 'auto, cpu, cuda or cuda:N.'),
+    'threshold': Spec(
+        None,
+        float,
+        "The lowest score that is published. Until it is set, the model's own.",
+        limits=(0.0, 1.0),
+        live=True,
+    ),
+    'crop': Spec(
+        [0, 0, 0, 0],
+        list,
+        'x, y, width and height of the part of the picture to search; all zeros for the whole.',
+        _crop,
+    ),
+    'max_age': Spec(
+        0.25,
+        float,
+        "Seconds from a frame's arrival, after which its result is dropped; 0 for no limit.",
+        lambda seconds: seconds or math.inf,
+        limits=(0.0, 3600.0),
+        live=True,
+    ),
+    'rename': Spec(
+        '', str, 'New names for ids, as in left=PSM2,right=PSM1.', parse_renaming, live=True
+    ),
+}
+
+
+class Parameters:
+    """Declares the parameters on a node, and keeps `settings` in step with them.
+
+    `settings` is replaced as a whole, so any thread may read it.
+    """
+
+    def __init__(
+        self, node: Node, specs: dict[str, Spec] = SPECS, record: type[Settings] = Settings
+    ) -> None:
+        self._node = node
+        self._specs = specs
+        self._classes: Sequence[str] | None = None
+        self._mirroring = False
+        values = {}
+        for name, spec in specs.items():
+            try:
+                value = node.declare_parameter(name, spec.default, spec.descriptor()).value
+            except ParameterException as error:
+                raise SurgtoolError(f'{name}: {error.args[0]}') from error
+            values[name] = None if value is None else spec.check(name, value)
+        self.settings = record(**values)  # type: ignore[arg-type]
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def bind(self, classes: Sequence[str], threshold: float) -> None:
+        """Fit the parameters to a model that has loaded, and hold those that it was built with."""
+        check_renaming(self.settings.rename, classes)
+        self._classes = classes
+        if self.settings.threshold is None:
+            # Show the threshold in force, though the next model may bring another.
+            self._mirroring = True
+            self._node.set_parameters([Parameter('threshold', value=float(threshold))])
+            self._mirroring = False
+
+    def unbind(self) -> None:
+        self._classes = None
+
+    def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
+        try:
+            if not self._mirroring:
+                self.settings = self._changed(parameters)
+        except SurgtoolError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _changed(self, parameters: list[Parameter]) -> Settings:
+        specs = self._specs
+        changes = {
+            p.name: specs[p.name].check(p.name, p.value) for p in parameters if p.name in specs
+        }
+        settings = replace(self.settings, **changes)
+        if self._classes is not None:
+            check_renaming(settings.rename, self._classes)
+            for name, value in changes.items():
+                if not specs[name].live and value != getattr(self.settings, name):
+                    raise SurgtoolError(f'{name} can be set only while the node is unconfigured')
+        return settings

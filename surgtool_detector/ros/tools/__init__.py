@@ -1,0 +1,1 @@
+"""Programs that drive the node: player, demo, replay and benchmark."""

@@ -1,0 +1,128 @@
+"""Plays a source into the real node at its own rate, and draws what a subscriber receives."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
+
+from surgtool_detector.core.drawing import annotate
+from surgtool_detector.core.progress import progress
+from surgtool_detector.core.records import Detection, Floats
+from surgtool_detector.data.messages.detections import read_detections, stamp_ns
+from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.sources import Source, video_writer
+from surgtool_detector.model.info import ModelInfo
+from surgtool_detector.ros.names import heatmap_topics
+from surgtool_detector.ros.tools.player import Player, paced
+from surgtool_detector.ros.tools.rig import Rig
+from surgtool_detector.ros.tools.session import Inbox
+from surgtool_detector.synthetic import Scene
+
+LAST_WAIT = 5.0
+"""The most seconds to wait for the last frame's answers."""
+
+
+@dataclass
+class Heard:
+    """What the subscriber received for one frame."""
+
+    index: int
+    stamp: int
+    latency_ms: float | None = None
+    """None where no boxes came."""
+    boxes: list[Detection] = field(default_factory=list)
+    tips: list[Detection] = field(default_factory=list)
+    heatmaps: dict[int, tuple[int, bytes]] = field(default_factory=dict)
+    """By class: the height, and the pixels, packed so that a long source fits in memory."""
+
+    @property
+    def detections(self) -> list[Detection]:
+        tips = {tip.id: tip.box[:2] for tip in self.tips}
+        return [replace(box, tip=tips.get(box.id)) for box in self.boxes]
+
+    def unpacked_heatmaps(self, classes: int) -> Floats | None:
+        if len(self.heatmaps) < classes:
+            return None
+        maps = (self.heatmaps[place] for place in range(classes))
+        levels = [np.frombuffer(zlib.decompress(data), np.uint8).reshape(h, -1) for h, data in maps]
+        return np.array(levels, np.float32) / 255
+
+
+class Subscriber:
+    """Files each of the node's messages under the frame that it answers."""
+
+    def __init__(self, node: Node, info: ModelInfo) -> None:
+        self._boxes = Inbox(node, Detection2DArray, DETECTIONS_TOPIC)
+        self._tips = [Inbox(node, Detection2DArray, TIPS_TOPIC)] if info.has_tips else []
+        self._heatmaps = [Inbox(node, Image, topic) for topic in heatmap_topics(info.classes)]
+        self.inboxes = [self._boxes, *self._tips, *self._heatmaps]
+
+    def collect(self, by_stamp: dict[int, Heard]) -> None:
+        for boxes, received in self._boxes.take_all():
+            heard = by_stamp[stamp_ns(boxes.header)]
+            heard.boxes, heard.latency_ms = read_detections(boxes), (received - heard.stamp) / 1e6
+        for inbox in self._tips:
+            for tips, _ in inbox.take_all():
+                by_stamp[stamp_ns(tips.header)].tips = read_detections(tips)
+        for place, inbox in enumerate(self._heatmaps):
+            for image, _ in inbox.take_all():
+                packed = image.height, zlib.compress(image.data, 1)
+                by_stamp[stamp_ns(image.header)].heatmaps[place] = packed
+
+
+def write_scene(path: Path, seconds: float) -> Path:
+    """Save a generated clip, since drawing it live would take the node's processor."""
+    scene = Scene()
+    count = max(1, round(seconds * scene.fps))
+    with video_writer(path, scene.fps) as write:
+        for index in progress(range(count), 'Generating a scene', count):
+            write(scene.frame(index)[0])
+    return path
+
+
+def listen(
+    rig: Rig, source: Source, info: ModelInfo, tell: Callable[[Sequence[Heard]], None]
+) -> list[Heard]:
+    """Play `source` and return what came back. `tell` gets each second's worth as it happens."""
+    player, subscriber = Player(rig.node, 'image'), Subscriber(rig.node, info)
+    frames = source.frames()
+    first = next(frames)
+    rig.warm_up(player, first.rgb, subscriber.inboxes)
+    messages = ((frame, player.message(frame.rgb)) for frame in itertools.chain([first], frames))
+    by_stamp: dict[int, Heard] = {}
+    untold: list[Heard] = []
+    for frame, message in paced(messages, source.fps):
+        # Just before a frame goes out is when the node has the least use for the processor.
+        subscriber.collect(by_stamp)
+        if len(untold) >= round(source.fps) > 0:
+            rig.detector.check()
+            tell(untold)
+            untold = []
+        stamp = player.send(message, frame.frame_id)
+        by_stamp[stamp] = Heard(frame.index, stamp)
+        untold.append(by_stamp[stamp])
+    last, deadline = untold[-1], time.monotonic() + LAST_WAIT
+    while len(last.heatmaps) < len(info.classes) and time.monotonic() < deadline:
+        time.sleep(0.1)
+        subscriber.collect(by_stamp)
+    tell(untold)
+    return list(by_stamp.values())
+
+
+def draw(source: Source, heard: Sequence[Heard], classes: Sequence[str], path: Path) -> None:
+    """Save the source with the answers on it. A frame that had none stays bare."""
+    pairs = zip(source.frames(each.index for each in heard), heard, strict=True)
+    with video_writer(path, source.fps) as write:
+        for frame, each in progress(pairs, 'Drawing', len(heard)):
+            write(
+                annotate(frame.rgb, each.detections, each.unpacked_heatmaps(len(classes)), classes)
+            )

@@ -1,0 +1,160 @@
+"""Drawing instruments at given poses, and labelling what shows of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from surgtool_detector.core.records import Detection, Picture, Point
+from surgtool_detector.synthetic.paint import dim
+from surgtool_detector.synthetic.parts import MARGIN, RESOLUTION, Look, Piece
+
+MIN_VISIBLE = 0.45
+"""An instrument is labelled if at least this share of its wrist and jaws shows."""
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Where an instrument lies in the picture. Angles are radians, clockwise from +x."""
+
+    tip: Point
+    heading: float
+    """The direction in which the shaft points: 0 for one that comes from the left."""
+    diameter: float
+    """Of the shaft at the wrist, in pixels."""
+    pitch: float = 0.0
+    """The bend at the wrist's first joint."""
+    yaw: float = 0.0
+    """The bend at the jaws' joint."""
+    opening: float = 0.0
+    """The angle between the jaws."""
+    stretch: float = 1.0
+    """Under 1, the wrist and jaws are foreshortened, as when they point away."""
+    flare: float = 0.06
+    """How much wider the shaft looks for each diameter of its length, as it nears the lens."""
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An instrument in a picture, with the class and id that its label gets."""
+
+    look: Look
+    pose: Pose
+    instrument: str
+    id: str = ''
+
+
+def draw_instruments(
+    rgb: Picture, instruments: Sequence[Placed], shadow: float = 0.4
+) -> list[Detection]:
+    """Draw instruments in place, farthest first, and label those that mostly show."""
+    height, width = rgb.shape[:2]
+    layouts = [_layout(placed.look, placed.pose, width + height) for placed in instruments]
+    if instruments and shadow:
+        _cast_shadows(rgb, layouts, shadow)
+    owner = np.zeros((height, width), np.uint8)
+    boxes = []
+    for number, (shaft, *metal) in enumerate(layouts, 1):
+        _paste(rgb, owner, *shaft, 0)
+        for sprite, corners in metal:
+            _paste(rgb, owner, sprite, corners, number)
+        boxes.append(cv2.boundingRect((owner == number).view(np.uint8)))
+
+    labels = []
+    for number, (placed, (x, y, w, h)) in enumerate(zip(instruments, boxes, strict=True), 1):
+        seen = np.count_nonzero(owner[y : y + h, x : x + w] == number)
+        if seen and seen >= MIN_VISIBLE * _area(layouts[number - 1][1:]):
+            u, v = map(float, placed.pose.tip)
+            tip = (u, v) if 0 <= u <= width and 0 <= v <= height else None
+            box = float(x), float(y), float(x + w), float(y + h)
+            labels.append(Detection(placed.instrument, box, tip, id=placed.id))
+    return labels
+
+
+_Quad = tuple[np.ndarray, np.ndarray]
+"""A sprite, and where its four corners go, clockwise from its top left."""
+
+
+def _layout(look: Look, pose: Pose, reach: float) -> list[_Quad]:
+    """Work back from the tip through each joint. Points are complex numbers, x + iy."""
+    unit = pose.diameter * pose.stretch
+    link_heading = pose.heading + pose.pitch
+    jaw_heading, half = link_heading + pose.yaw, pose.opening / 2
+    hinge = complex(*pose.tip) - np.exp(1j * jaw_heading) * look.jaw.length * unit * np.cos(half)
+    wrist = hinge - np.exp(1j * link_heading) * look.link.length * unit
+    along = np.exp(1j * pose.heading)
+    collar = wrist - along * look.clevis.length * unit
+
+    def place(piece: Piece, joint: complex, heading: float, side: int = 1) -> _Quad:
+        x = (np.array([0, 1, 1, 0]) * piece.coat.shape[1] / RESOLUTION - MARGIN) * unit
+        y = np.array([-1, -1, 1, 1]) * MARGIN * pose.diameter * side
+        return piece.lit(look.mirror, heading), joint + (x + 1j * y) * np.exp(1j * heading)
+
+    near, far = pose.diameter / 2, (pose.diameter + pose.flare * reach) / 2
+    tube = np.array([-reach - 1j * far, 1 - 1j * near, 1 + 1j * near, -reach + 1j * far])
+    return [
+        (look.shaft, collar + tube * along),
+        place(look.jaw, hinge, jaw_heading - half, -1),
+        place(look.jaw, hinge, jaw_heading + half),
+        place(look.link, wrist, link_heading),
+        place(look.clevis, collar, pose.heading),
+    ]
+
+
+def _points(corners: np.ndarray) -> np.ndarray:
+    return np.stack([corners.real, corners.imag], 1).astype(np.float32)
+
+
+def _warp(
+    sprite: np.ndarray, corners: np.ndarray, shape: tuple[int, ...]
+) -> tuple[tuple[slice, slice], np.ndarray] | None:
+    """Return the window of a picture that a sprite touches, and the sprite within it."""
+    points = _points(corners)
+    x1, y1 = np.maximum(np.floor(points.min(0)), 0).astype(int)
+    x2, y2 = np.minimum(np.ceil(points.max(0)), (shape[1], shape[0])).astype(int)
+    if x2 <= x1 or y2 <= y1:
+        return None
+    h, w = sprite.shape[:2]
+    own = np.array([(0, 0), (w, 0), (w, h), (0, h)], np.float32)
+    # OpenCV counts from the first pixel's centre, on both sides.
+    matrix = cv2.getPerspectiveTransform(own - 0.5, (points - (x1, y1) - 0.5).astype(np.float32))
+    return np.s_[y1:y2, x1:x2], cv2.warpPerspective(sprite, matrix, (x2 - x1, y2 - y1))
+
+
+def _paste(
+    rgb: Picture, owner: np.ndarray, sprite: np.ndarray, corners: np.ndarray, number: int
+) -> None:
+    warped = _warp(cv2.cvtColor(sprite, cv2.COLOR_RGBA2mRGBA), corners, rgb.shape)
+    if warped is not None:
+        window, layer = warped
+        alpha = cv2.extractChannel(layer, 3)
+        dim(rgb[window], cv2.bitwise_not(alpha))
+        rgb[window] = cv2.add(rgb[window], cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB))
+        np.copyto(owner[window], np.uint8(number), where=alpha > 127)
+
+
+def _cover(quads: Sequence[_Quad], shape: tuple[int, int]) -> np.ndarray:
+    """Return the opacity of all the sprites together."""
+    cover = np.zeros(shape, np.uint8)
+    for sprite, corners in quads:
+        if (warped := _warp(cv2.extractChannel(sprite, 3), corners, shape)) is not None:
+            cover[warped[0]] = np.maximum(cover[warped[0]], warped[1])
+    return cover
+
+
+def _area(quads: Sequence[_Quad]) -> int:
+    """Count the pixels that the sprites would cover if nothing hid them."""
+    points = _points(np.concatenate([corners for _, corners in quads]))
+    x, y, w, h = cv2.boundingRect(points)
+    moved = [(sprite, corners - complex(x, y)) for sprite, corners in quads]
+    return int(np.count_nonzero(_cover(moved, (h, w)) > 127))
+
+
+def _cast_shadows(rgb: Picture, layouts: list[list[_Quad]], strength: float) -> None:
+    height, width = rgb.shape[:2]
+    drop = (0.012 + 0.035j) * width
+    quads = [(sprite, (corners + drop) / 4) for layout in layouts for sprite, corners in layout]
+    cover = _cover(quads, (max(1, height // 4), max(1, width // 4)))
+    soft = cv2.GaussianBlur(cover, (0, 0), max(0.5, width / 300))
+    dim(rgb, cv2.resize(cv2.convertScaleAbs(soft, alpha=-strength, beta=255), (width, height)))

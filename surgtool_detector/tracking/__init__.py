@@ -1,6 +1,0 @@
-"""From detections to identities: motion links frames, and a roster names what it links."""
-
-from surgtool_detector.tracking.roll import RollGauge
-from surgtool_detector.tracking.tracker import Tracker
-
-__all__ = ['RollGauge', 'Tracker']

@@ -1,0 +1,255 @@
+"""Ids, on made-up detections."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from surgtool_detector import Detection
+from surgtool_detector.inference.tracking import Tracker
+from surgtool_detector.synthetic import Scene
+
+SIZE = 640, 480
+CONFIDENT = 0.4
+
+
+def at(instrument, x, y, score=0.8):
+    tip = x + (45 if instrument == 'left' else -45), y
+    return Detection(instrument, (x - 50, y - 30, x + 50, y + 30), tip, score)
+
+
+def as_class(detection, instrument, **changes):
+    return replace(detection, instrument=instrument, **changes)
+
+
+LEFT, RIGHT, THIRD = at('left', 150, 300), at('right', 560, 400), at('right', 560, 70, 0.85)
+
+
+class Stream:
+    """A tracker fed at a steady rate."""
+
+    def __init__(self, classes=('left', 'right'), mirrored=(('left', 'right'),), fps=30):
+        self.tracker, self.fps, self.time = Tracker(classes, mirrored, CONFIDENT), fps, 0.0
+
+    def show(self, *detections, seconds=0.0):
+        """Return the id that each detection has in the last frame, or None if it was dropped."""
+        for _ in range(max(1, round(seconds * self.fps))):
+            self.time += 1 / self.fps
+            self.last = self.tracker.update(list(detections), SIZE, self.time)
+        ids = {(d.box, d.score): d.id for d in self.last}
+        return [ids.get((d.box, d.score)) for d in detections]
+
+
+@pytest.fixture
+def stream():
+    """Left and right have been in view for two seconds."""
+    stream = Stream()
+    assert stream.show(LEFT, RIGHT, seconds=2) == ['left', 'right']
+    return stream
+
+
+def test_an_instrument_keeps_its_id_through_a_minutes_absence(stream):
+    stream.show(RIGHT, seconds=60)
+    assert stream.show(at('left', 60, 60), RIGHT) == ['left', 'right']
+
+
+def test_nothing_is_coasted(stream):
+    stream.show()
+    assert stream.last == []
+
+
+@pytest.mark.parametrize('fps', [5, 30])
+def test_ids_hold_while_boxes_pass_through_each_other(fps):
+    stream = Stream(fps=fps)
+    for x in range(150, 490, 150 // fps):
+        assert stream.show(at('left', x, 240), at('right', 640 - x, 241)) == ['left', 'right']
+
+
+def test_two_of_one_class_are_told_apart_by_their_motion():
+    stream = Stream()
+    for i in range(60):
+        down = at('right', 400, 60 + 6 * i, 0.8 - 0.1 * (i % 2))
+        assert stream.show(down, at('right', 440, 420 - 6 * i, 0.75)) == ['right', 'right_2']
+
+
+def test_after_an_absence_they_are_told_apart_by_where_they_come_in(stream):
+    assert stream.show(RIGHT, THIRD, seconds=3) == ['right', 'right_2']
+    stream.show(seconds=60)
+    assert stream.show(THIRD, seconds=5) == ['right_2']
+    assert stream.show(THIRD, RIGHT) == ['right_2', 'right']
+
+
+def test_an_ambiguous_return_gets_a_new_id_until_the_other_shows(stream):
+    stream.show(RIGHT, THIRD, seconds=3)
+    stream.show(seconds=5)
+    between = at('right', 560, 235)
+    assert stream.show(between, seconds=2) == ['right_3']
+    assert stream.show(between, THIRD) == ['right', 'right_2']
+
+
+def test_an_instrument_that_stays_in_view_never_inherits_an_absent_ones_id(stream):
+    stream.show(LEFT, RIGHT, THIRD, seconds=1.2)
+    assert stream.show(LEFT, THIRD, seconds=120) == ['left', 'right_2']
+    assert stream.show(LEFT, RIGHT, THIRD) == ['left', 'right', 'right_2']
+
+
+def test_a_flicker_leaves_no_second_identity(stream):
+    for _ in range(20):
+        stream.show(RIGHT, THIRD, seconds=0.1)
+        stream.show(RIGHT, seconds=1)
+    stream.show(seconds=2)
+    assert stream.show(THIRD) == ['right']
+
+
+def test_a_single_wrong_side_is_overruled(stream):
+    assert stream.show(as_class(LEFT, 'right'), RIGHT) == ['left', 'right']
+    assert stream.show(as_class(LEFT, 'right'), as_class(RIGHT, 'left')) == ['left', 'right']
+    assert [d.instrument for d in stream.last] == ['left', 'right']
+
+
+def test_a_wrong_side_on_return_is_withheld(stream):
+    stream.show(RIGHT, seconds=5)
+    assert stream.show(as_class(LEFT, 'right'), RIGHT) == [None, 'right']
+    assert stream.show(LEFT, RIGHT) == ['left', 'right']
+
+
+def test_an_arm_that_comes_in_where_the_other_left_never_bears_its_id(stream):
+    stream.show(seconds=20)
+    assert [stream.show(as_class(LEFT, 'right')) for _ in range(2)] == [[None], ['right']]
+
+
+@pytest.mark.parametrize(('score', 'seconds'), [(0.45, 0), (0.54, 0), (0.54, 3)])
+def test_a_still_instrument_keeps_its_id_from_a_brighter_newcomer(score, seconds):
+    stream, retractor = Stream(), replace(RIGHT, score=score)
+    stream.show(retractor, seconds=5)
+    assert stream.show(retractor, THIRD, seconds=seconds) == ['right', 'right_2']
+
+
+def test_a_wrong_first_guess_is_not_locked_in():
+    stream = Stream()
+    stream.show(as_class(LEFT, 'right'), as_class(RIGHT, 'left'))
+    assert stream.show(LEFT, RIGHT) == ['left', 'right']
+
+
+def test_a_long_held_class_yields_to_steady_contradiction(stream):
+    swapped = as_class(LEFT, 'right'), as_class(RIGHT, 'left')
+    assert stream.show(*swapped, seconds=1) == ['right', 'left']
+
+
+def test_touching_instruments_that_both_flip_keep_their_ids():
+    stream, left, right = Stream(), at('left', 280, 240), at('right', 350, 240)
+    stream.show(left, right, seconds=1)
+    assert stream.show(as_class(left, 'right'), as_class(right, 'left')) == ['left', 'right']
+
+
+def test_touching_instruments_that_change_places_unseen_are_soon_put_right():
+    stream, left, right = Stream(), at('left', 300, 240), at('right', 340, 250)
+    stream.show(left, right, seconds=1)
+    swapped = as_class(right, 'left'), as_class(left, 'right')
+    assert stream.show(*swapped, seconds=0.1) == ['left', 'right']
+
+
+def test_a_long_misreading_leaves_no_further_instrument_behind(stream):
+    assert stream.show(LEFT, as_class(RIGHT, 'left'), seconds=3) == ['left', 'left_2']
+    assert stream.show(LEFT, RIGHT, seconds=1) == ['left', 'right']
+    stream.show(seconds=2)
+    assert stream.show(at('left', 350, 350)) == ['left']
+
+
+@pytest.mark.parametrize('instrument', ['left', 'right'])
+@pytest.mark.parametrize('shift', [2, 25])
+def test_a_duplicate_is_dropped(stream, instrument, shift):
+    double = as_class(at('left', 150 + shift, 300), instrument, score=0.9)
+    stream.show(LEFT, double, RIGHT)
+    assert sorted(d.id for d in stream.last) == ['left', 'right']
+
+
+def test_a_false_alarm_elsewhere_does_not_take_a_missed_instruments_id(stream):
+    assert stream.show(LEFT, THIRD) == ['left', 'right_2']
+    assert stream.show(LEFT, THIRD, RIGHT) == ['left', 'right_2', 'right']
+
+
+def test_junk_that_came_first_gives_the_id_up():
+    stream, junk = Stream(), replace(THIRD, score=0.45)
+    stream.show(junk, seconds=3)
+    assert stream.show(junk, RIGHT, seconds=3) == ['right_2', 'right']
+
+
+def test_a_faint_third_instrument_that_moved_in_is_no_junk(stream):
+    for x in range(620, 500, -4):
+        faint = at('right', x, 70, 0.45)
+        stream.show(RIGHT, faint)
+    assert stream.show(faint, seconds=5) == ['right_2']
+
+
+def test_a_weakly_seen_instrument_borrows_its_id(stream):
+    weak, junk = replace(RIGHT, score=0.1), replace(THIRD, score=0.2)
+    assert stream.show(LEFT, junk, weak) == ['left', 'right_2', 'right']
+    assert Stream().show(replace(LEFT, score=0.02), weak) == ['left', 'right']
+
+
+def test_after_a_cut_the_first_frame_has_the_plain_ids(stream):
+    assert stream.show(at('left', 400, 100), at('right', 200, 100)) == ['left', 'right']
+
+
+def test_a_change_of_resolution_moves_nothing(stream):
+    stream.show(RIGHT, THIRD, seconds=1)
+    doubled = [Detection('right', tuple(2 * v for v in d.box)) for d in (THIRD, RIGHT)]
+    named = stream.tracker.update(doubled, (1280, 960), stream.time + 0.03)
+    assert {d.box: d.id for d in named} == {doubled[0].box: 'right_2', doubled[1].box: 'right'}
+
+
+def test_reset_forgets(stream):
+    stream.show(RIGHT, THIRD, seconds=1)
+    stream.tracker.reset()
+    assert stream.show(THIRD) == ['right']
+
+
+def test_an_id_never_clashes_with_another_class():
+    stream = Stream(('hook', 'hook_2'), ())
+    found = as_class(THIRD, 'hook'), as_class(RIGHT, 'hook'), as_class(LEFT, 'hook_2')
+    assert stream.show(*found) == ['hook', 'hook_3', 'hook_2']
+
+
+@pytest.mark.parametrize('seed', range(2))
+def test_ids_hold_on_a_clip_with_crossings_absences_and_a_third_instrument(seed):
+    scene = Scene(seed, (160, 120), ('left', 'right', 'right_2'))
+    tracker = Tracker(('left', 'right'), [('left', 'right')], CONFIDENT)
+    for index in range(0, 510, 3):
+        labels = scene.frame(index)[1]
+        found = [replace(label, id='') for label in labels]
+        assert set(tracker.update(found, scene.size, index / scene.fps)) == set(labels)
+
+
+detections = st.builds(
+    at,
+    st.sampled_from(['left', 'right']),
+    st.sampled_from([100, 105, 130, 180, 400, 560]),
+    st.sampled_from([70, 90, 400]),
+    st.sampled_from([0.01, 0.2, CONFIDENT, 0.5, 0.9]),
+) | st.just(Detection('left', (5, 5, 5, 5), None, 0.7))
+stamps = st.none() | st.sampled_from([0.0, math.nan, math.inf]) | st.floats(0, 3)
+frames = st.tuples(st.lists(detections, max_size=8), stamps, st.sampled_from([1, 1, 15]))
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(st.lists(frames, max_size=15))
+def test_any_stream_gets_unique_bounded_ids_that_weak_detections_do_not_affect(frames):
+    everything, only_sure = Stream().tracker, Stream().tracker
+    for found, stamp, repeats in frames:
+        for _ in range(repeats):
+            named = everything.update(found, SIZE, stamp)
+            sure = only_sure.update([d for d in found if d.score >= CONFIDENT], SIZE, stamp)
+            assert [d for d in named if d.score >= CONFIDENT] == sure
+            assert len({d.id for d in named}) == len(named)
+            assert [d.score for d in named] == sorted((d.score for d in named), reverse=True)
+            assert {(d.box, d.tip, d.score) for d in named} <= {
+                (d.box, d.tip, d.score) for d in found
+            }
+            assert bool(named) == bool(found)
+            for d in named:
+                instrument, _, number = d.id.partition('_')
+                assert instrument == d.instrument
+                assert int(number or 1) < 30

@@ -1,0 +1,113 @@
+"""`surgtool pick`, and its frames coming back from CVAT."""
+
+import json
+import zipfile
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from surgtool_detector import Detection, SurgtoolError
+from surgtool_detector.cli.app import app
+from surgtool_detector.data.labels import read_labels
+from surgtool_detector.data.sources import video_writer
+from surgtool_detector.labelling.picking import Glance, choose
+from surgtool_detector.synthetic import Scene
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.floats(0, 1)), min_size=1), st.integers(1, 12))
+def test_the_picks_are_as_many_as_asked_and_hold_the_most_doubtful(frames, count):
+    glances = [Glance(i, (), np.array([x, 0.0]), doubt) for i, (x, doubt) in enumerate(frames)]
+    picked = choose(glances, count)
+    assert len({glance.index for glance in picked}) == len(picked) == min(count, len(frames))
+    assert max(g.doubt for g in picked) == max(g.doubt for g in glances)
+    if count >= 4:
+        assert {g.look[0] for g in picked} == {g.look[0] for g in glances}
+
+
+def test_picked_frames_come_with_labels_in_both_forms_and_are_never_overwritten(tmp_path):
+    scene = Scene()
+    with video_writer(tmp_path / 'clip.mp4', 30) as write:
+        for index in range(0, 60, 2):
+            write(scene.frame(index)[0])
+    out = tmp_path / 'picked'
+    command = ['pick', str(tmp_path / 'clip.mp4'), '--out', str(out), '--count', '5']
+    CliRunner().invoke(app, command, catch_exceptions=False)
+    table, cvat = (read_labels([out / name]).frames for name in ('labels.csv', 'annotations.xml'))
+    assert [f.source for f in table] == [f.source for f in cvat] == sorted(out.glob('images/*'))
+    assert len(table) == 5
+    assert sum(len(frame.instruments) for frame in table) >= 8
+    for ours, theirs in zip(table, cvat, strict=True):
+        for a, b in zip(ours.instruments, theirs.instruments, strict=True):
+            assert (a.instrument, a.box, a.tip) == (b.instrument, b.box, b.tip)
+    names = [label['name'] for label in json.loads((out / 'cvat_labels.json').read_text())]
+    assert names == ['left', 'right', 'tip']
+    with pytest.raises(SurgtoolError, match='not empty'):
+        CliRunner().invoke(app, command, catch_exceptions=False)
+
+
+BOX = '<box label="PSM1" source="manual" occluded="0" xtl="10" ytl="10" xbr="50" ybr="30" {}></box>'
+TIP = '<points label="tip" occluded="0" points="{}" z_order="0" {}></points>'
+
+
+def export(folder, shapes, zipped=False, with_images=False):
+    xml = f"""<?xml version="1.0" encoding="utf-8"?>
+<annotations><version>1.1</version><meta><task><name>rig</name></task></meta>
+<image id="0" name="a.png" subset="default" width="90" height="60">{shapes}</image>
+<image id="1" name="b.png" subset="default" width="90" height="60"></image></annotations>"""
+    image = cv2.imencode('.png', np.zeros((60, 90, 3), np.uint8))[1].tobytes()
+    with zipfile.ZipFile(folder / 'export.zip', 'w') as archive:
+        archive.writestr('annotations.xml', xml)
+        for name in ('a.png', 'b.png'):
+            if with_images:
+                archive.writestr(f'images/default/{name}', image)
+            else:
+                (folder / 'images').mkdir(exist_ok=True)
+                (folder / 'images' / name).write_bytes(image)
+        if not zipped:
+            archive.extractall(folder)
+    return folder / 'export.zip' if zipped else folder
+
+
+@pytest.mark.parametrize('zipped', [False, True])
+@pytest.mark.parametrize('with_images', [False, True])
+def test_an_export_is_read_as_it_comes_back(tmp_path, zipped, with_images):
+    path = export(tmp_path, BOX.format('') + TIP.format('52.5,20', ''), zipped, with_images)
+    first, second = read_labels([path]).frames
+    assert first.instruments == (Detection('PSM1', (10, 10, 50, 30), (52.5, 20)),)
+    assert second.instruments == ()
+    assert first.source.is_file()
+
+
+def test_a_tip_goes_to_its_group_and_a_stray_one_is_counted(tmp_path, caplog):
+    other = BOX.replace('PSM1', 'PSM2').replace('"50"', '"44"').format('group_id="2"')
+    shapes = BOX.format('') + other + TIP.format('46,20', 'group_id="2"') + TIP.format('88,58', '')
+    instruments = read_labels([export(tmp_path, shapes)]).frames[0].instruments
+    assert [each.tip for each in instruments] == [None, (46, 20)]
+    assert 'left out 1 tips' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ('shapes', 'cause'),
+    [
+        (BOX.format('rotation="20.5"'), 'only upright'),
+        ('<polygon label="PSM1" points="1,1;2,2;3,1"/>', 'only upright'),
+        (BOX.format('') + TIP.format('40,20;42,25', ''), 'a tip is one point'),
+        (BOX.replace('"50"', '"wide"').format(''), 'line 3: xbr'),
+        ('</image><track id="0" label="PSM1"/><image>', 'CVAT for video'),
+        ('</image><image name="c.png">', 'c.png is missing'),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, shapes, cause):
+    with pytest.raises(SurgtoolError, match=cause):
+        read_labels([export(tmp_path, shapes, zipped=True)])
+
+
+def test_a_zip_that_is_cut_short(tmp_path):
+    path = export(tmp_path, '', zipped=True)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(SurgtoolError, match='cannot be unzipped'):
+        read_labels([path])

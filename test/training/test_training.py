@@ -1,0 +1,269 @@
+"""`surgtool train`, on generated scenes."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+from surgtool_detector import SurgtoolError
+from surgtool_detector.cli.app import app
+from surgtool_detector.data.labels.table import table_writer
+from surgtool_detector.engines.eager import EagerEngine
+from surgtool_detector.model.info import DEFAULT_WEIGHTS, PRESETS, read_info
+from surgtool_detector.model.weights import load_model
+from surgtool_detector.synthetic import Scene
+from surgtool_detector.training import run
+from surgtool_detector.training.folder import RunFolder
+from surgtool_detector.training.inputs import read_inputs
+from surgtool_detector.training.plan import make_plan
+from surgtool_detector.training.settings import Settings
+
+ARMS = {'left': 'PSM2', 'right': 'PSM1', 'right_2': 'PSM3'}
+
+
+def write_labels(folder, count, relabel=lambda label: label, instruments=('left', 'right')):
+    scene = Scene(0, (320, 240), instruments)
+    with table_writer(folder / 'labels.csv') as write:
+        for index in range(count):
+            rgb, labels = scene.frame(3 * index)
+            cv2.imwrite(str(folder / f'{index}.png'), rgb[..., ::-1])
+            write(folder / f'{index}.png', 0, [relabel(label) for label in labels])
+    return folder / 'labels.csv'
+
+
+@pytest.fixture(scope='module')
+def labels(tmp_path_factory):
+    return write_labels(tmp_path_factory.mktemp('labels'), 10)
+
+
+@pytest.fixture
+def brief(labels, tmp_path, monkeypatch):
+    """Settings for a few steps of a new model, on small pictures."""
+    monkeypatch.setitem(PRESETS, 'fast', PRESETS['fast']._replace(sizes=((256, 192), (128, 96))))
+    return Settings([labels], tmp_path / 'run', encoder='none', epochs=[3], batch=[4], device='cpu')
+
+
+def test_both_stages_learn(brief, tmp_path):
+    history = []
+    many = write_labels(tmp_path, 40)
+    outcome = run.train(
+        replace(brief, labels=[many], epochs=[40], batch=[8], generated=0), history.append
+    )
+    first, last = history[0]['losses'], history[-1]['losses']
+    for loss in ('heat', 'coarse', 'box', 'tip'):
+        assert last[loss] < 0.85 * first[loss], loss
+    assert outcome.after['ap50'] > 0.3
+    assert outcome.after['tip_error'] < 20
+    left = {path.name for path in brief.out.iterdir()}
+    assert left == {
+        'model.safetensors',
+        'checkpoint.safetensors',
+        'settings.json',
+        'curves.png',
+        'batch.jpg',
+    }
+    assert json.loads((brief.out / 'settings.json').read_text())['epochs'] == [40]
+
+
+def test_an_interrupted_run_resumes_to_the_very_same_model(brief, tmp_path):
+    whole = run.train(replace(brief, out=tmp_path / 'whole'))
+
+    def interrupt(entry):
+        if entry['epoch'] > 1.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run.train(brief, interrupt)
+    later = []
+    resumed = run.train(replace(brief, epochs=(), batch=(), resume=True), later.append)
+    assert 0 < len(later) < 3
+    torch.testing.assert_close(load_file(resumed.model), load_file(whole.model), rtol=0, atol=0)
+    assert run.train(replace(brief, resume=True), pytest.fail).after == resumed.after
+
+
+def test_an_earlier_run_is_never_overwritten(brief):
+    brief = replace(brief, epochs=[1])
+    run.train(brief)
+    before = {path: path.read_bytes() for path in brief.out.iterdir()}
+    with pytest.raises(SurgtoolError, match='holds an earlier run'):
+        run.train(brief)
+    with pytest.raises(SurgtoolError, match='started with other seed'):
+        run.train(replace(brief, seed=1, resume=True))
+    lock = RunFolder(brief.out).claim()
+    with pytest.raises(SurgtoolError, match='still going'):
+        run.train(replace(brief, resume=True))
+    os.close(lock)
+    assert {path: path.read_bytes() for path in brief.out.iterdir()} == before
+
+
+def test_a_bad_row_stops_it_before_anything_is_written(brief, labels):
+    bad = labels.with_name('bad.csv')
+    bad.write_text(labels.read_text() + '0.png,0,left,1,2,three,4\n')
+    with pytest.raises(SurgtoolError, match=r'bad.csv, line 22: x2'):
+        run.train(replace(brief, labels=[bad]))
+    assert not brief.out.exists()
+
+
+def test_a_run_that_diverges_says_so_and_writes_no_model(brief):
+    with pytest.raises(SurgtoolError, match='no longer finite'):
+        run.train(replace(brief, learning_rates=[1e30]))
+    assert not (brief.out / 'model.safetensors').exists()
+
+
+def test_batches_of_empty_frames_and_labels_without_tips(brief, tmp_path):
+    table = write_labels(tmp_path, 10, lambda label: replace(label, tip=None))
+    rows = table.read_text().splitlines()[:3] + [f'{index}.png,0,,,,,' for index in range(1, 10)]
+    table.write_text('\n'.join(rows))
+    history = []
+    outcome = run.train(replace(brief, labels=[table], batch=[2], epochs=[1]), history.append)
+    assert np.isfinite(list(history[0]['losses'].values())).all()
+    assert not read_info(outcome.model).has_tips
+
+
+def test_fine_tuning_takes_new_names_a_third_arm_and_no_tips(tmp_path):
+    def relabel(label):
+        return replace(label, instrument=ARMS[label.id], tip=None, id='')
+
+    table = write_labels(tmp_path, 10, relabel, tuple(ARMS))
+    command = f'train {table} --from default --epochs 2 --batch 4 --out {tmp_path}/run'
+    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    assert 'Before, on 2 held-out frames' in result.output
+    assert 'After, on 2 held-out frames' in result.output
+    model = load_model(tmp_path / 'run/model.safetensors')
+    assert model.info.classes == ('PSM1', 'PSM2', 'PSM3')
+    assert not model.info.has_tips
+    assert 'publishes no tips' in result.output
+    rgb, truth = Scene(0, (320, 240), tuple(ARMS)).frame(0)
+    best = EagerEngine(model)(rgb, 0)[0]
+    psm2 = max((row for row in best if row[1] == 1), key=lambda row: row[0])
+    assert psm2[2:6] * (320, 240, 320, 240) == pytest.approx(truth[0].box, abs=12)
+
+
+def test_the_two_sides_under_new_names_are_still_mirror_images(tmp_path):
+    table = write_labels(tmp_path, 4, lambda label: replace(label, instrument=ARMS[label.id]))
+    outcome = run.train(
+        Settings([table], tmp_path / 'run', start_from='default', epochs=[1], batch=[4])
+    )
+    assert read_info(outcome.model).mirrored == (('PSM1', 'PSM2'),)
+    assert 'generated scenes' in outcome.info.trained_on
+    assert outcome.after == {}
+
+
+def test_tool_types_that_lean_to_one_side_are_not_taken_for_sides(tmp_path):
+    usual, swapped = {'left': 'grasper', 'right': 'hook'}, {'left': 'hook', 'right': 'grasper'}
+    names = iter([usual] * 6 + [swapped] * 2)
+    table = write_labels(
+        tmp_path, 4, lambda label: replace(label, instrument=next(names)[label.id])
+    )
+    settings = Settings([table], tmp_path, start_from='default')
+    plan = make_plan(settings, read_inputs(settings), torch.device('cpu'))
+    assert (plan.model.info.mirrored, plan.samples.mirror, plan.samples.generated) == ((), False, 0)
+
+
+def test_fine_tuning_is_drawn_back_towards_the_starting_weights(labels, tmp_path):
+    run.train(
+        Settings([labels], tmp_path, start_from='default', epochs=[1], batch=[8], generated=0)
+    )
+    name, after = 'hourglass.head.weight', load_file(tmp_path / 'checkpoint.safetensors')
+    start, trained = load_file(DEFAULT_WEIGHTS)[name], after[f'model/{name}']
+    moved = (after[f'result/{name}'] - start).norm() / (trained - start).norm()
+    assert moved.item() == pytest.approx(0.6, abs=0.02)
+
+
+def test_validation_classes_that_the_model_lacks_are_refused(brief, tmp_path):
+    other = write_labels(tmp_path, 2, lambda label: replace(label, instrument=ARMS[label.id]))
+    with pytest.raises(SurgtoolError, match='PSM1, PSM2, which the training labels lack'):
+        run.train(replace(brief, val=[other]))
+
+
+def test_resuming_with_fewer_epochs_than_are_done_still_gives_a_model(brief, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run, 'CHECKPOINT_SECONDS', 0)
+        patch.setattr(run, 'REPORTS', 1)
+        patch.setattr(run, 'validate', interrupt)
+        run.train(brief)
+    assert run.train(replace(brief, epochs=[1], resume=True)).model.exists()
+
+
+def test_it_says_when_fine_tuning_did_not_help(labels, tmp_path):
+    command = (
+        f'train {labels} --from default --epochs 1 --learning-rate 0 --batch 2 --out {tmp_path}'
+    )
+    assert 'no better' in CliRunner().invoke(app, command.split(), catch_exceptions=False).output
+
+
+@pytest.mark.parametrize('quick', [False, True])
+def test_the_paper_preset_trains_in_two_steps(brief, monkeypatch, quick):
+    monkeypatch.setitem(PRESETS, 'paper', PRESETS['paper']._replace(sizes=((128, 128), (128, 128))))
+    history = []
+    outcome = run.train(
+        replace(brief, preset='paper', width=0.03, quick=quick, epochs=[1]), history.append
+    )
+    assert [entry['stage'] for entry in history] == ['hourglass', 'vgg']
+    assert load_model(outcome.model).info.preset == 'paper'
+
+
+def test_two_processes_train_as_one(labels, tmp_path):
+    launch = '-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d'
+    loopback = '--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1'
+    train = (
+        '-m surgtool_detector train --encoder none --epochs 2 --batch 2 --generated 0 --device cpu'
+    )
+    output = subprocess.check_output(
+        [sys.executable, *f'{launch} {loopback} {train}'.split(), labels, '--out', tmp_path],
+        env=os.environ | {'GLOO_SOCKET_IFNAME': 'lo'},
+        text=True,
+    )
+    assert output.count('Wrote') == 1
+    # 8 frames, twice over, in batches of 2 on each of 2 processes.
+    assert load_file(tmp_path / 'checkpoint.safetensors')['0/step'] == 4
+    assert load_model(tmp_path / 'model.safetensors').info.classes == ('left', 'right')
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason='there is no CUDA GPU')
+def test_it_trains_on_a_gpu(brief):
+    history = []
+    run.train(replace(brief, device='cuda', epochs=[20]), history.append)
+    assert history[-1]['losses']['heat'] < history[0]['losses']['heat']
+
+
+def test_classes_take_the_spelling_of_the_model_and_the_training_labels(brief, tmp_path):
+    def spelled(how):
+        (tmp_path / how.__name__).mkdir()
+        return write_labels(
+            tmp_path / how.__name__, 2, lambda label: replace(label, instrument=how(ARMS[label.id]))
+        )
+
+    upper, lower = spelled(str.upper), spelled(str.lower)
+    first = run.train(replace(brief, labels=[upper], val=[lower], epochs=[1]))
+    again = read_inputs(replace(brief, labels=[lower], start_from=str(first.model)))
+    assert first.info.classes == again.info.classes == ('PSM1', 'PSM2')
+
+
+def test_full_training_from_a_model_is_not_drawn_back(labels, tmp_path):
+    settings = Settings([labels], tmp_path, start_from='default', full=True, generated=0)
+    recipe = make_plan(settings, read_inputs(settings), torch.device('cpu')).recipe
+    (stage,) = recipe.stages
+    assert (stage.restraint, stage.fixed_statistics, recipe.variety) == (0, False, 1)
+
+
+def test_a_given_threshold_is_kept_in_place_of_a_calibrated_one(brief, monkeypatch):
+    monkeypatch.setattr('surgtool_detector.training.validation.ENOUGH_TO_CHOOSE', 1)
+    outcome = run.train(replace(brief, epochs=[1], threshold=0.12))
+    assert read_info(outcome.model).threshold == outcome.after['threshold'] == 0.12
+
+
+def test_quick_is_refused_for_the_fast_preset(brief):
+    with pytest.raises(SurgtoolError, match='--quick is for --preset paper'):
+        run.train(replace(brief, quick=True))
