@@ -3,13 +3,21 @@
 from typing import TYPE_CHECKING, Any
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, Position, Result
+from surgtool_detector.core.records import Detection, Keypoint, Position, Result
 
 if TYPE_CHECKING:
     from surgtool_detector.inference.detector import Detector
     from surgtool_detector.inference.stereo.detector import StereoDetector
 
-__all__ = ['Detection', 'Detector', 'Position', 'Result', 'StereoDetector', 'SurgtoolError']
+__all__ = [
+    'Detection',
+    'Detector',
+    'Keypoint',
+    'Position',
+    'Result',
+    'StereoDetector',
+    'SurgtoolError',
+]
 __version__ = '0.1.0'
 
 

@@ -6,9 +6,10 @@ pixel's centre is (0.5, 0.5).
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,11 +32,20 @@ REGION_95 = 7.815
 
 @dataclass(frozen=True, slots=True)
 class Position:
-    """A tip in the left camera's optical frame: x right, y down and z forward, in metres."""
+    """A point in the left camera's optical frame: x right, y down and z forward, in metres."""
 
     xyz: tuple[float, float, float]
     covariance: tuple[tuple[float, ...], ...]
     """3 x 3, in square metres."""
+
+
+class Keypoint(NamedTuple):
+    """A point of an instrument, in pixels."""
+
+    x: float
+    y: float
+    sigma: float = 0.0
+    """The standard deviation of its error along each axis. A label's is 0."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +54,38 @@ class Detection:
 
     instrument: str
     box: Box
-    tip: Point | None = None
+    keypoints: dict[str, Keypoint] = field(default_factory=dict, hash=False)
+    """By name, only those that are seen."""
     score: float = 1.0
     id: str = ''
-    position: Position | None = None
-    """Only where two eyes measured it."""
+    positions: dict[str, Position] = field(default_factory=dict, hash=False)
+    """By name, the keypoints that two eyes measured."""
+
+    @property
+    def tip(self) -> Point | None:
+        """Midway between the ends of the jaws, or None where that is not seen."""
+        tip = self.keypoints.get('tip')
+        return (tip.x, tip.y) if tip else None
+
+    @property
+    def position(self) -> Position | None:
+        """The tip's position, where two eyes measured it."""
+        return self.positions.get('tip')
+
+    def transformed(self, move: Callable[[float, float], Point], scale: float = 1.0) -> Detection:
+        """Return it with each point moved, by a map that keeps boxes upright.
+
+        `scale` is how much the map enlarges things, and so their sigmas.
+        """
+        (x1, y1), (x2, y2) = move(*self.box[:2]), move(*self.box[2:])
+        moved = {n: Keypoint(*move(p.x, p.y), p.sigma * scale) for n, p in self.keypoints.items()}
+        box = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+        return replace(self, box=box, keypoints=moved)
+
+
+def only_tip(tip: Point | None) -> dict[str, Keypoint]:
+    """Return the `keypoints` of an instrument of which at most the tip is known."""
+    return {'tip': Keypoint(*tip)} if tip else {}
 
 
 @dataclass(frozen=True, slots=True)

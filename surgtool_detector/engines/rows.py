@@ -3,7 +3,7 @@
 import math
 
 from surgtool_detector.core.geometry import Region, to_pixels
-from surgtool_detector.core.records import Detection, Floats
+from surgtool_detector.core.records import Detection, Floats, only_tip
 from surgtool_detector.model.info import ModelInfo
 
 
@@ -16,7 +16,7 @@ def to_detections(
         Detection(
             info.classes[int(kind)],
             (x1, y1, x2, y2),
-            (x, y) if info.has_tips and math.isfinite(x) else None,
+            only_tip((x, y) if info.has_tips and math.isfinite(x) else None),
             score,
         )
         for (score, kind), (x1, y1, x2, y2, x, y) in zip(rows[:, :2].tolist(), pixels, strict=True)

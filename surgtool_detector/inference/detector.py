@@ -11,7 +11,7 @@ from surgtool_detector.core.records import Detection, Floats, Picture, Result
 from surgtool_detector.engines import GpuError, choose_device, open_engine
 from surgtool_detector.engines.rows import to_detections
 from surgtool_detector.inference.tracking import RollGauge, Tracker
-from surgtool_detector.inference.tracking.upright import (
+from surgtool_detector.inference.upright import (
     detection_turned_back,
     heatmaps_turned_back,
     turn,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surgtool_detector.core.records import Detection, Picture
+from surgtool_detector.core.records import Detection, Picture, only_tip
 
 
 def rolled(
@@ -29,5 +29,5 @@ def rolled(
         if (np.abs(centre - middle) < middle).all():
             box = np.clip([centre - half, centre + half], 0, size).ravel().tolist()
             tip = label.tip and tuple((spin @ (label.tip - middle) + middle).tolist())
-            moved.append(replace(label, box=tuple(box), tip=tip))
+            moved.append(replace(label, box=tuple(box), keypoints=only_tip(tip)))
     return np.asarray(cv2.warpAffine(rgb, matrix, size), np.uint8), moved

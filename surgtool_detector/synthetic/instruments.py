@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from surgtool_detector.core.records import Detection, Picture, Point
+from surgtool_detector.core.records import Detection, Picture, Point, only_tip
 from surgtool_detector.synthetic.paint import dim
 from surgtool_detector.synthetic.parts import MARGIN, RESOLUTION, Look, Piece
 
@@ -68,7 +68,7 @@ def draw_instruments(
             u, v = map(float, placed.pose.tip)
             tip = (u, v) if 0 <= u <= width and 0 <= v <= height else None
             box = float(x), float(y), float(x + w), float(y + h)
-            labels.append(Detection(placed.instrument, box, tip, id=placed.id))
+            labels.append(Detection(placed.instrument, box, only_tip(tip), id=placed.id))
     return labels
 
 

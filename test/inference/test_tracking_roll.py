@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from surgtool_detector import Detection
 from surgtool_detector.inference.tracking import RollGauge
-from surgtool_detector.inference.tracking.upright import (
+from surgtool_detector.inference.upright import (
     detection_turned_back,
     heatmaps_turned_back,
     turn,

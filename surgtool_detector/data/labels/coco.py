@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Detection, LabelledFrame, Point
+from surgtool_detector.core.records import Detection, LabelledFrame, Point, only_tip
 from surgtool_detector.data.labels.pictures import labelled_size
 from surgtool_detector.data.labels.values import checked, number
 from surgtool_detector.data.paths import named_path
@@ -82,7 +82,9 @@ def _label(annotation: dict[str, Any], category: dict[str, Any]) -> Detection:
     track = (attributes if isinstance(attributes, dict) else {}).get('track_id')  # CVAT's place.
     track = annotation.get('track_id', track)
     box = checked((x, y, x + width, y + height))
-    return Detection(name, box, _tip(annotation, category), id='' if track is None else _id(track))
+    return Detection(
+        name, box, only_tip(_tip(annotation, category)), id='' if track is None else _id(track)
+    )
 
 
 def _keypoint_names(category: dict[str, Any]) -> list[str]:

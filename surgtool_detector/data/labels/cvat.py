@@ -19,7 +19,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Box, Detection, LabelledFrame, Point
+from surgtool_detector.core.records import Box, Detection, LabelledFrame, Point, only_tip
 from surgtool_detector.data.labels.markup import LINE, parse_xml
 from surgtool_detector.data.labels.pictures import labelled_size
 from surgtool_detector.data.labels.values import checked, number
@@ -185,7 +185,7 @@ def _with_tips(
         without = worth.copy()
         without[row, [tip == tips[column][0] for tip, _ in tips]] = 0
         if not math.isclose(without[linear_sum_assignment(without, maximize=True)].sum(), best):
-            labels[row] = replace(labels[row], tip=tips[column][0])
+            labels[row] = replace(labels[row], keypoints=only_tip(tips[column][0]))
     return tuple(labels)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Detection, LabelledFrame, Point
+from surgtool_detector.core.records import Detection, LabelledFrame, Point, only_tip
 from surgtool_detector.data.labels.values import clipped, number
 from surgtool_detector.data.paths import files_in, named_path
 from surgtool_detector.data.sources import open_source
@@ -101,4 +101,5 @@ def _label(tool: str, joints: Joints, size: tuple[int, int]) -> Detection:
     (left_x, left_y), (right_x, right_y) = (joints[jaw] for jaw in _JAWS)
     entry_x = joints.get('EndPoint', joints['ShaftPoint'])[0]
     side = _SIDES.get(tool) or ('left' if entry_x < joints['HeadPoint'][0] else 'right')
-    return Detection(side, clipped(box, size), ((left_x + right_x) / 2, (left_y + right_y) / 2))
+    tip = (left_x + right_x) / 2, (left_y + right_y) / 2
+    return Detection(side, clipped(box, size), only_tip(tip))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing, set_aside
-from surgtool_detector.core.records import Detection, LabelledFrame
+from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
 from surgtool_detector.data.labels.values import check_one_reading, checked, number
 from surgtool_detector.data.paths import named_path, read_text
 
@@ -153,7 +153,9 @@ def _detection(row: dict[str, str], is_label: bool) -> Detection:
     score = number(row['score'], 'score') if row['score'] and not is_label else 1.0
     if not 0 <= score <= 1:
         raise SurgtoolError(f'score is {row["score"]}, not from 0 to 1')
-    return Detection(_text(row['instrument']), (x1, y1, x2, y2), tip, score, _text(row['id']))
+    return Detection(
+        _text(row['instrument']), (x1, y1, x2, y2), only_tip(tip), score, _text(row['id'])
+    )
 
 
 def _cell(text: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Detection, LabelledFrame
+from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
 from surgtool_detector.data.labels.values import clipped, number
 from surgtool_detector.data.paths import files_in, named_path, read_text, read_yaml
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size
@@ -141,4 +141,5 @@ def _label(
     box = clipped((min(xs) * width, min(ys) * height, max(xs) * width, max(ys) * height), size)
     point = values[4:] if points == 1 else []
     has_tip = any(point[:2]) and all(point[2:])  # The third value is 0 where it is unlabelled.
-    return Detection(names[key], box, (point[0] * width, point[1] * height) if has_tip else None)
+    tip = (point[0] * width, point[1] * height) if has_tip else None
+    return Detection(names[key], box, only_tip(tip))

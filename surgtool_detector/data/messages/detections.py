@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, Position
+from surgtool_detector.core.records import Detection, Position, only_tip
 
 Types: TypeAlias = Callable[[str], Any]
 """Gives the message class for a name such as `vision_msgs/msg/Point2D`, from rclpy or rosbags."""
@@ -77,7 +77,7 @@ def read_detections(boxes: Any, tips: Any = None) -> list[Detection]:
             raise SurgtoolError(f'a detection has the box {box} and the score {best.score}')
         tip = tip_of.get(each.id) if each.id else None
         point = None if tip is None else (tip.position.x, tip.position.y)
-        detections.append(Detection(best.class_id, box, point, best.score, each.id))
+        detections.append(Detection(best.class_id, box, only_tip(point), best.score, each.id))
     return detections
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from surgtool_detector.core.drawing import annotate, red_channel_view, with_labels
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, LabelledFrame, Picture
+from surgtool_detector.core.records import Detection, LabelledFrame, Picture, only_tip
 from surgtool_detector.data.labels import labelled_pictures
 from surgtool_detector.evaluation.answers import Answers
 from surgtool_detector.evaluation.matching import Matches
@@ -116,7 +116,7 @@ def _moved(detection: Detection, zoom: float) -> Detection:
     """Zoomed, and kept within what OpenCV can draw."""
     points = np.array([*detection.box, *(detection.tip or (0, 0))]) * zoom
     x1, y1, x2, y2, x, y = points.clip(-_WIDTH, 2 * _WIDTH).tolist()
-    return replace(detection, box=(x1, y1, x2, y2), tip=(x, y) if detection.tip else None)
+    return replace(detection, box=(x1, y1, x2, y2), keypoints=only_tip(detection.tip and (x, y)))
 
 
 def _jpeg(rgb: Picture) -> bytes:

@@ -78,7 +78,7 @@ class StereoDetector:
         outcomes = self._measure(left, right, result.detections, now - self._stamp, skew)
         self._before, self._stamp = {each.id: each for each in result.detections if each.id}, now
         detections = [
-            replace(each, position=outcome) if isinstance(outcome, Position) else each
+            replace(each, positions={'tip': outcome}) if isinstance(outcome, Position) else each
             for each, outcome in zip(result.detections, outcomes, strict=True)
         ]
         reasons = [outcome if isinstance(outcome, str) else '' for outcome in outcomes]
@@ -113,7 +113,7 @@ class StereoDetector:
         if crop is None:
             return detections
         return [
-            each if each.tip and well_inside(each.tip, crop) else replace(each, tip=None)
+            each if each.tip and well_inside(each.tip, crop) else replace(each, keypoints={})
             for each in detections
         ]
 

@@ -107,4 +107,4 @@ def _echoes(sighting: Sighting, tracks: list[Track]) -> bool:
 
 def _named(sighting: Sighting, instrument: str, name: str) -> Detection:
     reading = sighting.readings.get(instrument, sighting.best)
-    return Detection(instrument, reading.box, reading.tip, reading.score, name)
+    return Detection(instrument, reading.box, reading.keypoints, reading.score, name)

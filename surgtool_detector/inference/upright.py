@@ -29,10 +29,7 @@ def detection_turned_back(detection: Detection, turns: int, region: Region) -> D
             across, down = 1 - down, across
         return left + across * width, top + down * height
 
-    (x1, y1), (x2, y2) = back(*detection.box[:2]), back(*detection.box[2:])
-    box = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
-    tip = detection.tip and back(*detection.tip)
-    return Detection(detection.instrument, box, tip, detection.score, detection.id)
+    return detection.transformed(back)
 
 
 def heatmaps_turned_back(heatmaps: Floats, turns: int) -> Floats:
