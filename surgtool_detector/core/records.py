@@ -6,6 +6,7 @@ pixel's centre is (0.5, 0.5).
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +23,10 @@ Picture: TypeAlias = 'NDArray[np.uint8]'
 """H x W x 3, in RGB order."""
 Floats: TypeAlias = 'NDArray[np.floating]'
 
+KEYPOINTS = ('tip', 'jaw1', 'jaw2', 'hinge', 'wrist', 'shaft')
+"""The skeleton. docs/model.md says where each point lies."""
+TOOLS = ('needle_driver', 'forceps', 'scissors', 'unknown')
+"""The tool types that a model tells apart."""
 MIN_SCORE = 0.01
 """Average precision is computed from detections down to this score."""
 MAX_SIDE = 8192
@@ -60,6 +65,10 @@ class Detection:
     id: str = ''
     positions: dict[str, Position] = field(default_factory=dict, hash=False)
     """By name, the keypoints that two eyes measured."""
+    tool: str = 'unknown'
+    """One of `TOOLS`. A label may name another type, and `unknown` there means unlabelled."""
+    hidden: frozenset[str] = frozenset()
+    """In a label, the keypoints that cannot be seen. Those in neither field are unlabelled."""
 
     @property
     def tip(self) -> Point | None:
@@ -71,6 +80,23 @@ class Detection:
     def position(self) -> Position | None:
         """The tip's position, where two eyes measured it."""
         return self.positions.get('tip')
+
+    @property
+    def direction(self) -> float | None:
+        """From hinge to tip, in radians clockwise from the picture's x axis: -pi to pi."""
+        return self._angle_from_hinge('tip')
+
+    @property
+    def opening(self) -> float | None:
+        """The angle between the jaws in the picture, in radians: 0 to pi."""
+        one, other = self._angle_from_hinge('jaw1'), self._angle_from_hinge('jaw2')
+        if one is None or other is None:
+            return None
+        return abs(math.remainder(one - other, math.tau))
+
+    def _angle_from_hinge(self, name: str) -> float | None:
+        hinge, end = self.keypoints.get('hinge'), self.keypoints.get(name)
+        return math.atan2(end.y - hinge.y, end.x - hinge.x) if hinge and end else None
 
     def transformed(self, move: Callable[[float, float], Point], scale: float = 1.0) -> Detection:
         """Return it with each point moved, by a map that keeps boxes upright.
