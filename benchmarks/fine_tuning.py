@@ -18,7 +18,8 @@ from surgtool_detector.data.labels import labelled_pictures, read_labels, table_
 from surgtool_detector.data.labels.pictures import by_source
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.metrics import score
-from surgtool_detector.labelling import picking, run
+from surgtool_detector.labelling import picking
+from surgtool_detector.training import run
 from surgtool_detector.training.settings import Settings
 
 COUNT = 40
@@ -29,8 +30,8 @@ def ap(weights: Path | str, sets: dict[str, list[LabelledFrame]]) -> str:
     detector, parts = Detector(weights, threshold=MIN_SCORE, track=False), []
     for name, frames in sets.items():
         pairs = [(frame, detector(rgb).detections) for frame, rgb in labelled_pictures(frames)]
-        figures = score(*zip(*pairs, strict=True), detector.default_threshold)
-        parts.append(f'{name} {100 * figures["ap50"]:.1f} / {100 * figures["ap"]:.1f}')
+        metrics = score(*zip(*pairs, strict=True), detector.default_threshold)
+        parts.append(f'{name} {100 * metrics["ap50"]:.1f} / {100 * metrics["ap"]:.1f}')
     return ', '.join(parts)
 
 
@@ -41,17 +42,18 @@ def main() -> None:
     parser.add_argument('--weights', required=True)
     arguments = parser.parse_args()
 
-    detector, first, second, glances = Detector(arguments.weights), [], [], []
+    detector = Detector(arguments.weights, threshold=picking.LOW_SCORE)
+    first, second, summaries = [], [], []
     labels = read_labels([arguments.data / 'endovis15/boxes.csv']).frames
     for path, labelled in by_source(labels).items():
-        surveyed = picking.survey(detector, open_source(path))
-        for glance in (glance for glance in surveyed if glance.index in labelled):
-            early = glance.index < len(surveyed) / 2
-            (first if early else second).append(labelled[glance.index])
-            glances += [glance] * early
-    frame_of = {id(glance): frame for glance, frame in zip(glances, first, strict=True)}
+        whole = picking.summarise(detector, open_source(path), detector.default_threshold)
+        for summary in (summary for summary in whole if summary.index in labelled):
+            early = summary.index < len(whole) / 2
+            (first if early else second).append(labelled[summary.index])
+            summaries += [summary] * early
+    frame_of = {id(summary): frame for summary, frame in zip(summaries, first, strict=True)}
     choices = {
-        'picked': [frame_of[id(glance)] for glance in picking.choose(glances, COUNT)],
+        'picked': [frame_of[id(summary)] for summary in picking.choose(summaries, COUNT)],
         'even': [first[round(place)] for place in np.linspace(0, len(first) - 1, COUNT)],
     }
     jigsaws = read_labels([arguments.data / 'jigsaws/val.csv']).frames

@@ -12,15 +12,15 @@ from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.matching import Boxes, Mask, Matches
 
 Pair = tuple[int, int]
-"""A label and a detection, by their rows."""
+"""A label and a detection, by their indices."""
 
 
 @dataclass(slots=True)
 class Identities:
-    """How each label and detection fared. Frames where identity is unknown are not `judged`."""
+    """What id switches and IDF1 are counted from."""
 
     judged: Mask
-    """Per frame."""
+    """Per frame: whether its labels and detections say which instrument is which."""
     switched: Mask
     """Per label: its instrument was last found under another id."""
     kept: Mask
@@ -28,7 +28,7 @@ class Identities:
 
 
 @dataclass(slots=True)
-class _Track:
+class _History:
     """What is known of one source so far."""
 
     last: dict[str, str] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class _Track:
     """The labels at which each instrument and id overlapped."""
 
 
-def follow_identities(matches: Matches) -> Identities:
+def match_identities(matches: Matches) -> Identities:
     """Follow each source's labelled frames in order.
 
     A label with no id is known by its class, so a frame that has such a class twice is passed
@@ -58,13 +58,13 @@ def follow_identities(matches: Matches) -> Identities:
             overlaps[frame][label, detection] = iou
 
     result = Identities(judged, np.zeros(len(names), bool), np.zeros(len(names), bool))
-    tracks: dict[Path, _Track] = defaultdict(_Track)
+    histories: dict[Path, _History] = defaultdict(_History)
     for frame in sorted(overlaps, key=lambda place: frames[place].frame):
-        track, pairs = tracks[frames[frame].source], overlaps[frame]
+        past, pairs = histories[frames[frame].source], overlaps[frame]
         for label, detection in pairs:
-            track.met[names[label], ids[detection]].add(label)
+            past.met[names[label], ids[detection]].add(label)
         # A pairing from before holds while it still overlaps; the rest are paired afresh.
-        held = _one_to_one(p for p in pairs if track.last.get(names[p[0]]) == ids[p[1]])
+        held = _one_to_one(p for p in pairs if past.last.get(names[p[0]]) == ids[p[1]])
         used = set(held.values())
         free = {
             p: 1 + iou / len(pairs)
@@ -72,11 +72,11 @@ def follow_identities(matches: Matches) -> Identities:
             if p[0] not in held and p[1] not in used
         }
         for label, detection in _best_pairs(free):
-            result.switched[label] = track.last.get(names[label], ids[detection]) != ids[detection]
-            track.last[names[label]] = ids[detection]
-    for track in tracks.values():
-        for pair in _best_pairs({pair: len(rows) for pair, rows in track.met.items()}):
-            result.kept[list(track.met[pair])] = True
+            result.switched[label] = past.last.get(names[label], ids[detection]) != ids[detection]
+            past.last[names[label]] = ids[detection]
+    for past in histories.values():
+        for pair in _best_pairs({pair: len(met) for pair, met in past.met.items()}):
+            result.kept[list(past.met[pair])] = True
     return result
 
 

@@ -16,7 +16,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 IOU_STEPS = np.linspace(0.5, 0.95, 10)
 MIN_IOU = 0.5
 MAX_DETECTIONS = 100
-"""Of one class in one frame; only the best this many count, as in COCO."""
+"""How many detections of one class count in a frame, best first, as in COCO."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class Boxes:
 
 
 class Matches:
-    """Labels and detections, and how each of them fared."""
+    """Labels and detections, paired by each of the rules that the metrics need."""
 
     def __init__(
         self, truth: Sequence[LabelledFrame], found: Sequence[Sequence[Detection]], threshold: float

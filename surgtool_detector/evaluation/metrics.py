@@ -1,14 +1,13 @@
-"""The figures: one scoring code for training, for `evaluate` and for any detector's output."""
+"""The metrics: one scoring code for training, for `evaluate` and for any detector's output."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surgtool_detector.core.records import Detection, Floats, LabelledFrame
 from surgtool_detector.data.sources.stills import recording_of
-from surgtool_detector.evaluation.identity import Identities, follow_identities
+from surgtool_detector.evaluation.identity import Identities, match_identities
 from surgtool_detector.evaluation.matching import Indices, Mask, Matches
 
 RECALLS = np.linspace(0, 1, 101)
@@ -21,8 +20,8 @@ def score(
 ) -> dict[str, Any]:
     """Score `found[i]` against `truth[i]`, overall, by class and by source.
 
-    AP is COCO's, from all detections down to `MIN_SCORE`. The other figures count only those at
-    or above `threshold`. Rates run from 0 to 1, and errors are medians in pixels. A figure with
+    AP is COCO's, from all detections down to `MIN_SCORE`. The other metrics count only those at
+    or above `threshold`. Rates run from 0 to 1, and errors are medians in pixels. A metric with
     nothing to measure is None, except overall AP, precision and recall, which are then 0.
     """
     return summarise(Matches(truth, found, threshold))
@@ -30,18 +29,18 @@ def score(
 
 def summarise(matches: Matches) -> dict[str, Any]:
     """`score`, for matches that are already made."""
-    identities = follow_identities(matches)
+    identities = match_identities(matches)
     labels, detections = matches.labels, matches.detections
     frames = np.arange(len(matches.frames))
     all_labels, all_detections = np.arange(len(labels.frame)), np.arange(len(detections.frame))
 
-    overall = _figures(matches, identities, frames, all_labels, all_detections)
+    overall = _metrics(matches, identities, frames, all_labels, all_detections)
     overall |= {name: overall[name] or 0.0 for name in ('ap50', 'ap', 'precision', 'recall')}
 
     classes, curves = {}, {}
     of_class = (_groups(each.kind, len(matches.classes)) for each in (labels, detections))
     for name, own_labels, own_detections in zip(matches.classes, *of_class, strict=True):
-        classes[name] = _figures(matches, identities, frames, own_labels, own_detections)
+        classes[name] = _metrics(matches, identities, frames, own_labels, own_detections)
         if len(own_labels):
             errors = matches.centre_error[own_labels]
             curves[name] = {
@@ -52,8 +51,8 @@ def summarise(matches: Matches) -> dict[str, Any]:
     names, source = _source_of_frames(matches.frames)
     keys = (source, source[labels.frame], source[detections.frame])
     sources = {
-        name: _figures(matches, identities, *rows)
-        for name, *rows in zip(names, *(_groups(key, len(names)) for key in keys), strict=True)
+        name: _metrics(matches, identities, *indices)
+        for name, *indices in zip(names, *(_groups(key, len(names)) for key in keys), strict=True)
     }
     return overall | {
         'threshold': matches.threshold,
@@ -71,10 +70,10 @@ def latency_percentiles(milliseconds: Sequence[float]) -> dict[str, float] | Non
     return dict(zip(('p50', 'p95', 'p99', 'max'), values, strict=True))
 
 
-def _figures(
+def _metrics(
     matches: Matches, identities: Identities, frames: Indices, labels: Indices, detections: Indices
 ) -> dict[str, Any]:
-    """The figures for some rows of the frames, the labels and the detections."""
+    """The metrics for a subset of the frames, labels and detections, given by their indices."""
     kinds, counts = np.unique(matches.labels.kind[labels], return_counts=True)
     kind = matches.detections.kind[detections]
     precisions = np.array(
@@ -86,18 +85,18 @@ def _figures(
     empty = [frame for frame in frames.tolist() if not matches.frames[frame].instruments]
     judged = _count(identities.judged[matches.labels.frame[labels]])
     judged_detections = _count(identities.judged[confident_frames])
-    idf1 = _share(2 * _count(identities.kept[labels]), judged + judged_detections)
+    idf1 = _fraction(2 * _count(identities.kept[labels]), judged + judged_detections)
     return {
         'ap50': float(precisions[:, 0].mean()) if len(kinds) else None,
         'ap': float(precisions.mean()) if len(kinds) else None,
-        'precision': _share(found, len(confident)),
-        'recall': _share(found, len(labels)),
+        'precision': _fraction(found, len(confident)),
+        'recall': _fraction(found, len(labels)),
         **_errors('centre_error', matches.centre_error[labels]),
         **_errors('tip_error', matches.tip_error[labels]),
-        'wrong_arm_rate': _share(wrong, found + wrong),
+        'wrong_arm_rate': _fraction(wrong, found + wrong),
         'id_switches': _count(identities.switched[labels]) if judged else None,
         'idf1': idf1 if judged else None,
-        'false_alarm_rate': _share(_count(np.isin(empty, confident_frames)), len(empty)),
+        'false_alarm_rate': _fraction(_count(np.isin(empty, confident_frames)), len(empty)),
         'false_alarms': _count(np.isin(confident_frames, empty)),
         'frames': len(frames),
         'empty_frames': len(empty),
@@ -124,16 +123,13 @@ def _errors(name: str, distances: Floats) -> dict[str, Any]:
 
 def _source_of_frames(frames: Sequence[LabelledFrame]) -> tuple[list[str], Indices]:
     """The sources' names, and each frame's place among them. Lone images go by their folder."""
-    places: dict[Path, int] = {}
-    place_of = {
-        source: places.setdefault(recording_of(source), len(places))
-        for source in dict.fromkeys(frame.source for frame in frames)
-    }
-    return list(map(str, places)), np.array([place_of[frame.source] for frame in frames], np.intp)
+    names = [str(recording_of(frame.source)) for frame in frames]
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    return list(places), np.array([places[name] for name in names], np.intp)
 
 
 def _groups(keys: Indices, count: int) -> list[Indices]:
-    """For each key below `count`, the rows that have it."""
+    """For each key below `count`, the indices that have it."""
     order = np.argsort(keys, kind='stable')
     return np.split(order, np.searchsorted(keys[order], np.arange(1, count + 1)))[:count]
 
@@ -142,5 +138,5 @@ def _count(mask: Mask) -> int:
     return int(np.count_nonzero(mask))
 
 
-def _share(part: int, whole: int) -> float | None:
+def _fraction(part: int, whole: int) -> float | None:
     return part / whole if whole else None

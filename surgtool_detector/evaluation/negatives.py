@@ -1,7 +1,5 @@
 """Pictures with no instrument, cut from labelled frames."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 

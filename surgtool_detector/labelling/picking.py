@@ -19,61 +19,60 @@ from surgtool_detector.data.sources import Frame, Source
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.offline import detect
 
-DOUBTFUL = 0.2
-"""The lowest score that counts as the model wavering."""
+LOW_SCORE = 0.2
+"""The lowest score at which a detection adds to a frame's uncertainty."""
 
 
 @dataclass(frozen=True, slots=True)
-class Glance:
-    """All that is kept of a frame."""
+class FrameSummary:
+    """What is kept of a frame, to choose by."""
 
     index: int
     detections: tuple[Detection, ...]
-    look: Floats
+    features: Floats
     """The picture's coarse colours and each class's pose: frames that are alike lie close."""
-    doubt: float
+    uncertainty: float
+    """Higher where scores are near the threshold, or ids come and go."""
 
 
-def survey(detector: Detector, source: Source) -> list[Glance]:
-    """Run the detector over `source`. A frame is doubtful where scores waver or ids flicker."""
-    threshold = detector.threshold
-    detector.threshold = min(threshold, DOUBTFUL)
-    glances: list[Glance] = []
-    try:
-        for frame in progress(prefetch(source.frames()), source.path.name, source.count):
-            found = detect(detector, frame).detections
-            sure = tuple(each for each in found if each.score >= threshold)
-            doubt = sum(max(0, 1 - abs(each.score - threshold) / 0.35) for each in found)
-            if frame.follows_on:
-                doubt += len({d.id for d in sure} ^ {d.id for d in glances[-1].detections})
-            glances.append(Glance(frame.index, sure, _look(frame, found, detector.classes), doubt))
-    finally:
-        detector.threshold = threshold
-    return glances
+def summarise(detector: Detector, source: Source, threshold: float) -> list[FrameSummary]:
+    """Summarise every frame. `detector` must report scores down to `LOW_SCORE` and `threshold`."""
+    summaries: list[FrameSummary] = []
+    for frame in progress(prefetch(source.frames()), source.path.name, source.count):
+        found = detect(detector, frame).detections
+        confident = tuple(each for each in found if each.score >= threshold)
+        uncertainty = sum(max(0, 1 - abs(each.score - threshold) / 0.35) for each in found)
+        if frame.follows_on:
+            uncertainty += len({d.id for d in confident} ^ {d.id for d in summaries[-1].detections})
+        features = _features(frame, found, detector.classes)
+        summaries.append(FrameSummary(frame.index, confident, features, uncertainty))
+    return summaries
 
 
-def choose(glances: Sequence[Glance], count: int) -> list[Glance]:
-    """Split the frames into `count` groups that look alike, and take each one's most doubtful."""
-    if len(glances) <= count:
-        return list(glances)
-    looks = np.array([glance.look for glance in glances])
-    groups: list[np.ndarray] = [np.arange(len(glances))]
-    scatter = [_scatter(looks)]
+def choose(summaries: Sequence[FrameSummary], count: int) -> list[FrameSummary]:
+    """Split the frames into `count` groups that look alike, and take each one's most uncertain."""
+    if len(summaries) <= count:
+        return list(summaries)
+    features = np.array([each.features for each in summaries])
+    groups: list[np.ndarray] = [np.arange(len(summaries))]
+    scatter = [_scatter(features)]
     while len(groups) < count:
         widest = max(range(len(groups)), key=lambda g: (scatter[g], len(groups[g])))
-        halves = _halves(groups.pop(widest), looks)
+        halves = _halves(groups.pop(widest), features)
         del scatter[widest]
         groups += halves
-        scatter += [_scatter(looks[half]) for half in halves]
-    picked = (max(group.tolist(), key=lambda place: glances[place].doubt) for group in groups)
-    return [glances[place] for place in sorted(picked)]
+        scatter += [_scatter(features[half]) for half in halves]
+    picked = (
+        max(group.tolist(), key=lambda place: summaries[place].uncertainty) for group in groups
+    )
+    return [summaries[place] for place in sorted(picked)]
 
 
-def pick(detector: Detector, source: Source, out: Path, count: int) -> int:
+def pick(detector: Detector, source: Source, out: Path, count: int, threshold: float) -> int:
     """Write the picked frames into `out`, with their model-made labels, and return how many."""
     if out.exists() and any(out.iterdir()):
         raise SurgtoolError(f'{out} is not empty, and may hold corrections: give another --out')
-    picked = {glance.index: glance for glance in choose(survey(detector, source), count)}
+    picked = {each.index: each for each in choose(summarise(detector, source, threshold), count)}
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix='.pick-') as scratch:
         folder, frames = Path(scratch), []
@@ -91,7 +90,7 @@ def pick(detector: Detector, source: Source, out: Path, count: int) -> int:
     return len(frames)
 
 
-def _look(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) -> Floats:
+def _features(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) -> Floats:
     colours = resize(frame.rgb, (32, 24)).reshape(3, 8, 4, 8, 3).mean((1, 3)) / 255
     poses = np.zeros((len(classes), 6))
     for each in reversed(found):  # So that each class ends with its best.
@@ -101,13 +100,13 @@ def _look(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) -> F
     return np.concatenate([colours.ravel(), poses.ravel()]).astype(np.float32)
 
 
-def _scatter(looks: Floats) -> float:
-    return float(looks.var(0).sum()) * len(looks)
+def _scatter(features: Floats) -> float:
+    return float(features.var(0).sum()) * len(features)
 
 
-def _halves(group: np.ndarray, looks: Floats) -> list[np.ndarray]:
+def _halves(group: np.ndarray, features: Floats) -> list[np.ndarray]:
     """Cut a group of two or more across its longest axis, at its mean."""
-    centred = looks[group] - looks[group].mean(0)
+    centred = features[group] - features[group].mean(0)
     along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
     below = int((along < 0).sum())
     cut = below if 0 < below < len(group) else len(group) // 2

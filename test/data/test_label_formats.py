@@ -7,7 +7,7 @@ import pytest
 from recordings import noise, write_image, write_video
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection
+from surgtool_detector.core.records import Detection, only_tip
 from surgtool_detector.data.labels import read_labels
 
 DATA = Path(__file__).resolve().parents[3] / 'shared/data'
@@ -157,7 +157,7 @@ def coco(**changes):
 def test_coco_layouts(tmp_path, file, images):
     for name in 'ab':
         write_image(tmp_path / images / f'{name}.png', noise(0))
-    expected = {'a': (Detection('left', (1, 2, 11, 22.5), (9, 8)),), 'b': ()}
+    expected = {'a': (Detection('left', (1, 2, 11, 22.5), only_tip((9, 8))),), 'b': ()}
     assert by_name(write(tmp_path / file, coco())) == expected
 
 
@@ -194,7 +194,7 @@ def test_endovis_joints(tmp_path, caplog):
     ]
     write_video(tmp_path / 'videos/test1.avi', [noise(0, SIZE)] * 6)
     labels = read_labels([write(tmp_path / 'labels/test1_labels.json', entries)])
-    label = Detection('right', (80, 20, 200, 80), (102, 45))
+    label = Detection('right', (80, 20, 200, 80), only_tip((102, 45)))
     assert {f.frame: f.instruments for f in labels.frames} == dict.fromkeys((0, 2, 3, 4), (label,))
     assert 'left out 1 frames in which an instrument lacks a joint' in caplog.text
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from recordings import cut, noise, write_video
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, LabelledFrame
+from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
 from surgtool_detector.data.labels import (
     labelled_pictures,
     parse_class_map,
@@ -57,7 +57,7 @@ def table(tmp_path, video):
 )
 def test_a_table_as_spreadsheets_save_it(table, video, text):
     labels = read_labels([table(text)])
-    boxes = Detection('left', (1, 2, 30.5, 40), (29, 3)), Detection('right', (5, 6, 7, 8))
+    boxes = Detection('left', (1, 2, 30.5, 40), only_tip((29, 3))), Detection('right', (5, 6, 7, 8))
     assert labels.classes == ('left', 'right')
     assert labels.frames == [LabelledFrame(video, 0, boxes), LabelledFrame(video, 3, ())]
 
@@ -99,6 +99,19 @@ def test_a_bad_table_names_the_cause(table, text, encoding, reason):
         read_labels([table(text, encoding=encoding)])
 
 
+def test_a_table_of_format_1_as_the_first_release_wrote_it(table, video):
+    path = table(
+        'source,frame,instrument,x1,y1,x2,y2,tip_x,tip_y,id,score,x,y,z\n'
+        'clips/a.avi,0,left,1.0,2.0,30.5,40.0,29.0,3.0,left_2,0.875,0.010000,-0.020000,0.090000\n'
+        "clips/a.avi,0,'=arm,5.0,6.0,7.0,8.0,,,,0.5,,,\n"
+        'clips/a.avi,1,,,,,,,,,,,,\n'
+    )
+    left = Detection('left', (1, 2, 30.5, 40), only_tip((29, 3)), 0.875, 'left_2')
+    found = [frame.instruments for frame in read_table(path, labels=False)]
+    assert found == [(left, Detection('=arm', (5, 6, 7, 8), score=0.5)), ()]
+    assert read_labels([path]).frames[0].instruments[0].tip == (29, 3)
+
+
 NAMES = st.text('=+-@\'",;\n <b>é1', min_size=1, max_size=6).filter(lambda s: s == s.strip())
 
 
@@ -106,7 +119,7 @@ NAMES = st.text('=+-@\'",;\n <b>é1', min_size=1, max_size=6).filter(lambda s: s
 @given(name=NAMES | st.sampled_from(['=1+1', '<b>', 'needle driver']))
 def test_any_name_stays_text_and_comes_back(tmp_path, name):
     source, path = tmp_path / f'{name}.avi', tmp_path / 'out.csv'
-    found = (Detection(name, (-1, 2, 3.25, 4), (1.5, 2), 0.125, name),)
+    found = (Detection(name, (-1, 2, 3.25, 4), only_tip((1.5, 2)), 0.125, name),)
     with table_writer(path) as write:
         write(source, 0, found)
         write(source, 1, [])
@@ -119,10 +132,10 @@ def test_any_name_stays_text_and_comes_back(tmp_path, name):
 
 def test_corrected_predictions_are_labels(tmp_path, video):
     with table_writer(tmp_path / 'out/detections.csv') as write:
-        write(video, 2, [Detection('left', (1, 2, 3, 4), None, 0.4, 'left_2')])
+        write(video, 2, [Detection('left', (1, 2, 3, 4), {}, 0.4, 'left_2')])
     assert '../clips/a.avi,2,left' in (tmp_path / 'out/detections.csv').read_text()
     (frame,) = read_labels([tmp_path / 'out/detections.csv']).frames
-    assert frame == LabelledFrame(video, 2, (Detection('left', (1, 2, 3, 4), None, 1, 'left_2'),))
+    assert frame == LabelledFrame(video, 2, (Detection('left', (1, 2, 3, 4), {}, 1, 'left_2'),))
 
 
 def test_sets_are_joined_and_classes_mapped(table):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,17 +10,18 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from references import coco_ap, mot_identity
 
-from surgtool_detector.core.records import Detection, LabelledFrame
+from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
 from surgtool_detector.data.labels import read_labels
 from surgtool_detector.evaluation.metrics import latency_percentiles, score
 
 DATA = Path(__file__).resolve().parents[3] / 'shared/data'
+REFERENCES = runpy.run_path(str(Path(__file__).resolve().parents[2] / 'benchmarks/references.py'))
+coco_ap, mot_identity = REFERENCES['coco_ap'], REFERENCES['mot_identity']
 
 
 def at(x, name='left', score=1.0, id='', tip=None):
-    return Detection(name, (x, 0, x + 100, 100), tip, score, id)
+    return Detection(name, (x, 0, x + 100, 100), only_tip(tip), score, id)
 
 
 def clip(*frames, source='a.avi'):
@@ -139,6 +141,7 @@ def test_identities_equal_motmetrics_in_crowded_clips(seed):
     assert (metrics['id_switches'], metrics['idf1']) == approx(mot_identity(truth, found))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not DATA.exists(), reason='needs the real data sets in ../shared/data')
 @pytest.mark.parametrize('name', ['jigsaws/test.csv', 'm2cai16/ImageSets/Main/test.txt'])
 def test_ap_equals_pycocotools_on_real_labels(name):

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from itertools import chain
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,17 +14,20 @@ from typer.testing import CliRunner
 
 from surgtool_detector.cli.app import app
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, Result
+from surgtool_detector.core.records import Detection, Result, only_tip
 from surgtool_detector.data.labels import read_table, table_writer
 from surgtool_detector.data.messages.detections import detections_message, make_header
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.evaluation.evaluate import Settings, evaluate
-from surgtool_detector.evaluation.from_bag import Timeline
+from surgtool_detector.evaluation.bag_loader import Timeline
+from surgtool_detector.evaluation.evaluate import EvaluationConfig, evaluate
 from surgtool_detector.inference.offline import predict
 from surgtool_detector.synthetic import Scene
 
 COUNT = 12
-TRUTH = [Detection('left', (8 * i, 8, 8 * i + 16, 24), (8 * i, 8), id='left') for i in range(COUNT)]
+TRUTH = [
+    Detection('left', (8 * i, 8, 8 * i + 16, 24), only_tip((8 * i, 8)), id='left')
+    for i in range(COUNT)
+]
 SCORES = ('ap50', 'ap', 'precision', 'recall', 'tip_error', 'centre_error', 'idf1', 'curves')
 
 
@@ -34,6 +38,15 @@ def picture(index):
 
 
 PICTURES = [picture(index) for index in range(COUNT)]
+
+
+class Heatmaps:
+    """Has `Predictor`'s interface, as far as the report uses it."""
+
+    info = SimpleNamespace(classes=('left',))
+
+    def __call__(self, rgb, threshold):
+        return Result([], (rgb[None, ..., 1] > 160).astype(np.float32))
 
 
 class SquareFinder:
@@ -51,14 +64,15 @@ class SquareFinder:
         self.streams[-1] += 1
         bright = (rgb[..., 1] > 160).astype(np.uint8)
         x, y, width, height = cv2.boundingRect(bright)
-        found = Detection('left', (x, y, x + width, y + height), (x, y), 0.9, 'left')
+        found = Detection('left', (x, y, x + width, y + height), only_tip((x, y)), 0.9, 'left')
         return Result([found] if width else [], bright[None].astype(np.float32))
 
 
 @pytest.fixture
 def finder(monkeypatch):
     finder = SquareFinder()
-    monkeypatch.setattr('surgtool_detector.inference.detector.Detector', lambda *_: finder)
+    monkeypatch.setattr('surgtool_detector.evaluation.evaluate.Detector', lambda *_: finder)
+    monkeypatch.setattr('surgtool_detector.evaluation.evaluate.Predictor', lambda *_: Heatmaps())
     return finder
 
 
@@ -74,7 +88,9 @@ def run(tmp_path, monkeypatch):
             if not report:
                 patch.setattr('surgtool_detector.evaluation.evaluate.render_report', lambda *_: '')
             evaluate(
-                Settings([tmp_path / 'labels.csv'], tmp_path / 'out', threshold=0.5, **options)
+                EvaluationConfig(
+                    [tmp_path / 'labels.csv'], tmp_path / 'out', threshold=0.5, **options
+                )
             )
         return json.loads((tmp_path / 'out/metrics.json').read_text())
 
@@ -97,7 +113,7 @@ def scores(metrics):
     return {name: metrics[name] for name in SCORES}
 
 
-def live_answers(indices, topic='/left/instruments/detections', shift=0):
+def recorded_detections(indices, topic='/left/instruments/detections', shift=0):
     """As a node's answers are recorded, 5 ms after their frames."""
     for index in indices:
         stamp = START + index * PERIOD + shift
@@ -157,7 +173,7 @@ def test_a_recording_is_one_stream_but_only_labelled_stills_are_run(run, finder,
 def test_a_slower_machine_scores_every_frame_alike(tmp_path, run, finder, monkeypatch):
     bag = write_bag(tmp_path / 'bag', camera(PICTURES))
     fast, seconds = run(bag), iter(range(1000))
-    monkeypatch.setattr('surgtool_detector.evaluation.from_model.perf_counter', seconds.__next__)
+    monkeypatch.setattr('surgtool_detector.evaluation.loaders.perf_counter', seconds.__next__)
     slow = run(bag)
     assert (slow['latency_ms']['p50'], slow['frames'], slow['unanswered_frames']) == (
         1000,
@@ -176,7 +192,7 @@ def test_a_score_of_a_cut_recording_says_so(tmp_path, run, finder, video):
 
 
 def test_frames_that_a_live_run_dropped_are_misses(tmp_path, run):
-    bag = write_bag(tmp_path / 'bag', chain(camera(PICTURES), live_answers(range(3, COUNT))))
+    bag = write_bag(tmp_path / 'bag', chain(camera(PICTURES), recorded_detections(range(3, COUNT))))
     metrics = run(bag, detections=bag)
     assert (metrics['unanswered_frames'], metrics['recall'], metrics['precision']) == (3, 0.75, 1)
     assert metrics['latency_ms']['p95'] == 5
@@ -187,7 +203,9 @@ def test_answers_that_cannot_be_matched_are_refused(tmp_path, run):
     images = write_bag(tmp_path / 'images', camera(PICTURES))
     with pytest.raises(SurgtoolError, match='holds no Detection2DArray'):
         run(images, detections=images)
-    two = write_bag(tmp_path / 'two', chain(live_answers([0], '/a'), live_answers([1], '/b', 7)))
+    two = write_bag(
+        tmp_path / 'two', chain(recorded_detections([0], '/a'), recorded_detections([1], '/b', 7))
+    )
     with pytest.raises(SurgtoolError, match='give --detections-topic one of /a, /b'):
         run(images, detections=two)
     with pytest.raises(SurgtoolError, match='no stamp on /b is that of a frame'):
@@ -242,6 +260,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(tmp_path, run, finder, 
     assert '1 wrong arm' in page and 'The heatmap of left' in page
 
 
+@pytest.mark.slow
 def test_the_commands_with_the_shipped_model(tmp_path):
     scene = Scene(0)
     pictures, labels = zip(*(scene.frame(index) for index in range(4)), strict=True)

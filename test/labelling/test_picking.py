@@ -12,22 +12,27 @@ from typer.testing import CliRunner
 
 from surgtool_detector import Detection, SurgtoolError
 from surgtool_detector.cli.app import app
+from surgtool_detector.core.records import only_tip
 from surgtool_detector.data.labels import read_labels
 from surgtool_detector.data.sources import video_writer
-from surgtool_detector.labelling.picking import Glance, choose
+from surgtool_detector.labelling.picking import FrameSummary, choose
 from surgtool_detector.synthetic import Scene
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.floats(0, 1)), min_size=1), st.integers(1, 12))
-def test_the_picks_are_as_many_as_asked_and_hold_the_most_doubtful(frames, count):
-    glances = [Glance(i, (), np.array([x, 0.0]), doubt) for i, (x, doubt) in enumerate(frames)]
-    picked = choose(glances, count)
-    assert len({glance.index for glance in picked}) == len(picked) == min(count, len(frames))
-    assert max(g.doubt for g in picked) == max(g.doubt for g in glances)
+def test_the_picks_are_as_many_as_asked_and_hold_the_most_uncertain(frames, count):
+    summaries = [
+        FrameSummary(i, (), np.array([x, 0.0]), uncertainty)
+        for i, (x, uncertainty) in enumerate(frames)
+    ]
+    picked = choose(summaries, count)
+    assert len({each.index for each in picked}) == len(picked) == min(count, len(frames))
+    assert max(g.uncertainty for g in picked) == max(g.uncertainty for g in summaries)
     if count >= 4:
-        assert {g.look[0] for g in picked} == {g.look[0] for g in glances}
+        assert {g.features[0] for g in picked} == {g.features[0] for g in summaries}
 
 
+@pytest.mark.slow
 def test_picked_frames_come_with_labels_in_both_forms_and_are_never_overwritten(tmp_path):
     scene = Scene()
     with video_writer(tmp_path / 'clip.mp4', 30) as write:
@@ -77,7 +82,7 @@ def export(folder, shapes, zipped=False, with_images=False):
 def test_an_export_is_read_as_it_comes_back(tmp_path, zipped, with_images):
     path = export(tmp_path, BOX.format('') + TIP.format('52.5,20', ''), zipped, with_images)
     first, second = read_labels([path]).frames
-    assert first.instruments == (Detection('PSM1', (10, 10, 50, 30), (52.5, 20)),)
+    assert first.instruments == (Detection('PSM1', (10, 10, 50, 30), only_tip((52.5, 20))),)
     assert second.instruments == ()
     assert first.source.is_file()
 

@@ -1,6 +1,5 @@
 """`surgtool evaluate`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -39,13 +38,18 @@ def evaluate(
     """Score detections against labels, and write metrics.json and report.html."""
     from surgtool_detector.data.labels import parse_class_map
     from surgtool_detector.evaluation import evaluate as evaluation
-    from surgtool_detector.evaluation.report.figures import summary
+    from surgtool_detector.evaluation.report.headlines import summary
+    from surgtool_detector.ros.dependencies import require_ros
 
-    settings = evaluation.Settings(
+    if replay:  # The one way of scoring that needs ROS.
+        require_ros()
+        from surgtool_detector.ros.tools.replay import replay as through_node
+
+    config = evaluation.EvaluationConfig(
         labels=labels,
         out=out,
         detections=detections,
-        replay=_replay() if replay else None,
+        replay=through_node if replay else None,
         weights=weights,
         device=device,
         threshold=threshold,
@@ -56,15 +60,5 @@ def evaluate(
         stream=stream,
         any_class=any_class,
     )
-    typer.echo(summary(evaluation.evaluate(settings)))
+    typer.echo(summary(evaluation.evaluate(config)))
     typer.echo(f'Wrote {out / "metrics.json"} and {out / "report.html"}')
-
-
-def _replay() -> Callable[..., None]:
-    """The one way of scoring that needs ROS."""
-    from surgtool_detector.ros.dependencies import require_ros
-
-    require_ros()
-    from surgtool_detector.ros.tools.replay import replay
-
-    return replay

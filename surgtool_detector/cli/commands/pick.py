@@ -21,8 +21,11 @@ def pick(
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.inference.detector import Detector
     from surgtool_detector.labelling import picking
+    from surgtool_detector.model.info import read_info, weights_path
 
     frames = open_source(source, topic)
-    picked = picking.pick(Detector(weights, device, threshold), frames, out, count)
+    threshold = read_info(weights_path(weights)).threshold if threshold is None else threshold
+    detector = Detector(weights, device, min(threshold, picking.LOW_SCORE))
+    picked = picking.pick(detector, frames, out, count, threshold)
     print(f'Wrote {picked} frames to {out / "images"}, labelled by the model in annotations.xml')
     print('(for CVAT) and labels.csv. Correct either, then: surgtool train IT --from default')

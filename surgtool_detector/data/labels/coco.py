@@ -6,8 +6,8 @@ from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import Detection, LabelledFrame, Point, only_tip
+from surgtool_detector.data.labels.parsing import checked, number
 from surgtool_detector.data.labels.pictures import labelled_size
-from surgtool_detector.data.labels.values import checked, number
 from surgtool_detector.data.paths import named_path
 
 log = logging.getLogger(__name__)
@@ -25,9 +25,8 @@ def read_coco(path: Path, content: Any) -> list[LabelledFrame]:
                 if annotation.get('iscrowd') in (1, '1'):
                     crowds += 1
                 else:
-                    boxes.append(
-                        _label(annotation, _look_up(categories, annotation, 'category_id'))
-                    )
+                    category = _look_up(categories, annotation, 'category_id')
+                    boxes.append(_label(annotation, category))
         folders = _image_folders(path)
         frames = []
         for key, image in images.items():

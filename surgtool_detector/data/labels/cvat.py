@@ -20,9 +20,8 @@ from scipy.optimize import linear_sum_assignment
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import Box, Detection, LabelledFrame, Point, only_tip
-from surgtool_detector.data.labels.markup import LINE, parse_xml
+from surgtool_detector.data.labels.parsing import LINE, checked, number, parse_xml
 from surgtool_detector.data.labels.pictures import labelled_size
-from surgtool_detector.data.labels.values import checked, number
 from surgtool_detector.data.paths import named_path
 from surgtool_detector.data.sources.stills import image_size
 
@@ -171,18 +170,18 @@ def _shapes(
 def _with_tips(
     boxes: list[tuple[Detection, str]], tips: list[tuple[Point, str]]
 ) -> tuple[Detection, ...]:
-    """Give each box the tip of its group, or else the nearest, unless it is a toss-up."""
-    # A pair is worth 1, less its distance. A shared group outweighs all pairs that have none.
-    worth = np.zeros((len(boxes), len(tips)))
+    """Give each box the tip of its group, or else the nearest, unless two boxes fit it equally."""
+    # A pair gains 1, less its distance. A shared group outweighs all pairs that have none.
+    gain = np.zeros((len(boxes), len(tips)))
     for row, (label, group) in enumerate(boxes):
         for column, (tip, tip_group) in enumerate(tips):
             if (outside := _outside(tip, label.box)) <= REACH:
-                worth[row, column] = 1 - outside + len(boxes) * bool(group and group == tip_group)
+                gain[row, column] = 1 - outside + len(boxes) * bool(group and group == tip_group)
     labels = [label for label, _ in boxes]
-    rows, columns = linear_sum_assignment(worth, maximize=True)
-    best = worth[rows, columns].sum()
+    rows, columns = linear_sum_assignment(gain, maximize=True)
+    best = gain[rows, columns].sum()
     for row, column in zip(rows, columns, strict=True):
-        without = worth.copy()
+        without = gain.copy()
         without[row, [tip == tips[column][0] for tip, _ in tips]] = 0
         if not math.isclose(without[linear_sum_assignment(without, maximize=True)].sum(), best):
             labels[row] = replace(labels[row], keypoints=only_tip(tips[column][0]))

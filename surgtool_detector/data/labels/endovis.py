@@ -8,7 +8,7 @@ from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import Detection, LabelledFrame, Point, only_tip
-from surgtool_detector.data.labels.values import clipped, number
+from surgtool_detector.data.labels.parsing import clipped, number
 from surgtool_detector.data.paths import files_in, named_path
 from surgtool_detector.data.sources import open_source
 
@@ -30,24 +30,19 @@ def read_endovis(path: Path, entries: list[Any]) -> list[LabelledFrame]:
         raise SurgtoolError(
             f'{path}: neither COCO labels nor EndoVis joints: not every entry has "annotations"'
         )
-    labelled = []
-    incomplete = 0
+    source = _source(path)
+    height, width = next(open_source(source).frames()).rgb.shape[:2]
+    frames, incomplete = [], 0
     for place, entry in enumerate(entries):
         with located(f'{path}, entry {place + 1}'):
             tools = _tools(entry['annotations'])
-        if any(joint not in joints for joints in tools.values() for joint in _BOXED):
-            incomplete += 1
-        elif tools:
-            labelled.append((place, _frame_index(entry, place), tools))
+            if any(joint not in joints for joints in tools.values() for joint in _BOXED):
+                incomplete += 1
+            elif tools:
+                labels = tuple(_label(*tool, (width, height)) for tool in tools.items())
+                frames.append(LabelledFrame(source, _frame_index(entry, place), labels))
     if incomplete:
         log.warning(f'{path}: left out {incomplete} frames in which an instrument lacks a joint')
-    source = _source(path)
-    height, width = next(open_source(source).frames()).rgb.shape[:2]
-    frames = []
-    for place, index, tools in labelled:
-        with located(f'{path}, entry {place + 1}'):
-            labels = tuple(_label(tool, joints, (width, height)) for tool, joints in tools.items())
-        frames.append(LabelledFrame(source, index, labels))
     return frames
 
 

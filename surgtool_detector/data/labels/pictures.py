@@ -7,7 +7,7 @@ from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import LabelledFrame, Picture
-from surgtool_detector.data.labels.values import number
+from surgtool_detector.data.labels.parsing import number
 from surgtool_detector.data.sources import Source, open_source
 from surgtool_detector.data.sources.stills import image_size
 
@@ -45,10 +45,10 @@ def labelled_pictures(
         source = open_source(path, topic)
         for frame in source.frames(labelled):
             yield labelled.pop(frame.index), frame.rgb
-        account_for_unread(source, list(labelled))
+        check_unread(source, list(labelled))
 
 
-def account_for_unread(source: Source, unread: list[int]) -> None:
+def check_unread(source: Source, unread: list[int]) -> None:
     """Warn of labelled frames that a damaged source lacks; refuse those that it never had."""
     if not unread:
         return

@@ -9,11 +9,22 @@ from itertools import chain
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import LabelledFrame
-from surgtool_detector.data.labels.formats import read_any
+from surgtool_detector.core.records import Detection, LabelledFrame
+from surgtool_detector.data.labels.coco import read_coco
+from surgtool_detector.data.labels.cvat import ANNOTATIONS, is_cvat, read_cvat
+from surgtool_detector.data.labels.endovis import read_endovis
+from surgtool_detector.data.labels.table import read_table
+from surgtool_detector.data.labels.voc import listed_folder, read_voc, voc_annotations
+from surgtool_detector.data.labels.yolo import read_yolo
+from surgtool_detector.data.paths import files_in, read_json
 
 log = logging.getLogger(__name__)
 
+_FORMATS = (
+    'a label table (.csv), COCO or EndoVis .json, a YOLO data.yaml, a CVAT export, '
+    'or a Pascal VOC folder or split list'
+)
+_YAML = ('.yaml', '.yml')
 _SIDES = ('left', 'right')
 """The shipped model's classes, spelled this way however the labels have them."""
 
@@ -38,19 +49,26 @@ def read_labels(
     are one class, spelled as in `known` if it is there. `split` picks the part of a data set that
     has several: a YOLO data.yaml, or a VOC folder with split lists.
     """
-    sets = {path: read_any(path, split) for path in map(Path, paths)}
-    names = _new_names(class_names(chain.from_iterable(sets.values())), rename or {}, known)
+    sets = {path: _read_any(path, split) for path in map(Path, paths)}
+    names = _new_names(_classes(chain.from_iterable(sets.values())), rename or {}, known)
     frames: dict[tuple[Path, int], LabelledFrame] = {}
     for path, found in sets.items():
         if not found:
             raise SurgtoolError(f'{path}: no frame is labelled')
-        for frame in _without_repeats([renamed(frame, names) for frame in found], path):
-            before = frames.setdefault((frame.source, frame.frame), frame)
-            if before is not frame and set(before.instruments) != set(frame.instruments):
+        repeats = 0
+        for frame in found:
+            labels = renamed(frame.instruments, names)
+            # A box that is listed twice would be a miss that no detector can avoid.
+            unique = replace(frame, instruments=tuple(dict.fromkeys(labels)))
+            repeats += len(labels) - len(unique.instruments)
+            before = frames.setdefault((frame.source, frame.frame), unique)
+            if before is not unique and set(before.instruments) != set(labels):
                 raise SurgtoolError(
                     f'{path}: frame {frame.frame} of {frame.source} is labelled twice, differently'
                 )
-    return LabelSet(tuple(sorted(class_names(frames.values()))), list(frames.values()))
+        if repeats:
+            log.warning(f'{path}: left out {repeats} exact repeats of a box')
+    return LabelSet(tuple(sorted(_classes(frames.values()))), list(frames.values()))
 
 
 def parse_class_map(pairs: Iterable[str] | None) -> dict[str, str]:
@@ -71,38 +89,63 @@ def class_key(name: str) -> str:
     return ' '.join(unicodedata.normalize('NFKC', name).casefold().split())
 
 
-def class_names(frames: Iterable[LabelledFrame]) -> list[str]:
+def renamed(instruments: Iterable[Detection], names: Mapping[str, str]) -> tuple[Detection, ...]:
+    """Rename the classes whose `class_key` is in `names`, or drop them where that gives ''."""
+    return tuple(
+        each if name == each.instrument else replace(each, instrument=name)
+        for each in instruments
+        if (name := names.get(class_key(each.instrument), each.instrument))
+    )
+
+
+def _read_any(path: Path, split: str) -> list[LabelledFrame]:
+    """The frames of one label file or data set."""
+    suffix = path.suffix.lower()
+    if not path.exists():
+        raise SurgtoolError(f'{path}: no such file or folder')
+    if path.is_dir():
+        return _read_folder(path, split)
+    if is_cvat(path):
+        return read_cvat(path)
+    if suffix == '.xml' or listed_folder(path):
+        return read_voc(path, split)
+    if suffix in ('.csv', '.tsv', '.txt'):
+        return read_table(path)
+    if suffix in _YAML:
+        return read_yolo(path, split)
+    if suffix == '.json':
+        content = read_json(path)
+        return (read_endovis if isinstance(content, list) else read_coco)(path, content)
+    raise SurgtoolError(f'{path}: not labels; give {_FORMATS}')
+
+
+def _read_folder(folder: Path, split: str) -> list[LabelledFrame]:
+    if is_cvat(folder / ANNOTATIONS):
+        return read_cvat(folder / ANNOTATIONS)
+    if voc_annotations(folder):
+        return read_voc(folder, split)
+    if (folder / 'data.yaml').exists():
+        return read_yolo(folder / 'data.yaml', split)
+    files = files_in(folder, ('.csv', '.json', *_YAML))
+    if files and all(file.name.endswith('_labels.json') for file in files):
+        return [frame for file in files for frame in _read_any(file, split)]
+    hint = f'name a file in it, such as {files[0].name}' if files else f'give {_FORMATS}'
+    raise SurgtoolError(f'{folder}: not a data set; {hint}')
+
+
+def _classes(frames: Iterable[LabelledFrame]) -> list[str]:
     """The classes in `frames`, in order of appearance."""
     return list(dict.fromkeys(each.instrument for frame in frames for each in frame.instruments))
 
 
-def renamed(frame: LabelledFrame, names: Mapping[str, str]) -> LabelledFrame:
-    """`frame` with the classes in `names` renamed, or left out where the new name is empty."""
-    if all(names.get(each.instrument) in (None, each.instrument) for each in frame.instruments):
-        return frame
-    instruments = tuple(
-        replace(each, instrument=name)
-        for each in frame.instruments
-        if (name := names.get(each.instrument, each.instrument))
-    )
-    return replace(frame, instruments=instruments)
-
-
 def _new_names(names: list[str], rename: Mapping[str, str], known: Sequence[str]) -> dict[str, str]:
+    """Map each class's `class_key` to the name that it has in the set."""
     labelled = {class_key(name) for name in names}
     for old in rename:
         if class_key(old) not in labelled:
             log.warning(f'--map: no label has the class {old}; they have {", ".join(names)}')
-    folded = {class_key(old): new for old, new in rename.items()}
     spellings = {class_key(name): name for name in (*_SIDES, *known, *rename.values())}
-    tidy = {name: ' '.join(unicodedata.normalize('NFC', name).split()) for name in names}
-    new_names = {name: folded.get(class_key(name), tidy[name]) for name in names}
+    new_names = {class_key(old): new for old, new in rename.items()}
+    for name in names:
+        new_names.setdefault(class_key(name), ' '.join(unicodedata.normalize('NFC', name).split()))
     return {old: spellings.setdefault(class_key(new), new) for old, new in new_names.items()}
-
-
-def _without_repeats(frames: list[LabelledFrame], path: Path) -> list[LabelledFrame]:
-    """A box that is listed twice would be a miss that no detector can avoid."""
-    single = [replace(f, instruments=tuple(dict.fromkeys(f.instruments))) for f in frames]
-    if repeats := sum(len(f.instruments) for f in frames) - sum(len(f.instruments) for f in single):
-        log.warning(f'{path}: left out {repeats} exact repeats of a box')
-    return single

@@ -13,7 +13,7 @@ from pathlib import Path
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing, set_aside
 from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
-from surgtool_detector.data.labels.values import check_one_reading, checked, number
+from surgtool_detector.data.labels.parsing import check_one_reading, checked, number
 from surgtool_detector.data.paths import named_path, read_text
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def table_writer(
     def write(source: Path, frame: int, detections: Sequence[Detection]) -> None:
         place = (name_of(source), frame)
         if not detections:
-            rows.writerow((*place, *[''] * (len(columns) - len(place))))
+            writer.writerow((*place, *[''] * (len(columns) - len(place))))
         for each in detections:
             box = [round(float(side), 2) for side in each.box]
             tip = [round(float(part), 2) for part in each.tip] if each.tip else ['', '']
@@ -84,12 +84,12 @@ def table_writer(
             row = [*place, _cell(each.instrument), *box, *tip, _cell(each.id), score]
             if positions:
                 row += [f'{part:.6f}' for part in each.position.xyz] if each.position else [''] * 3
-            rows.writerow(row)
+            writer.writerow(row)
 
     with replacing(path) as scratch:
         with scratch.open('w', encoding='utf-8', newline='') as file:
-            rows = csv.writer(file, lineterminator='\n')
-            rows.writerow(columns)
+            writer = csv.writer(file, lineterminator='\n')
+            writer.writerow(columns)
             yield write
         if path.is_file() and not filecmp.cmp(path, scratch, shallow=False):
             log.warning(f'kept the earlier {path} as {set_aside(path).name}')

@@ -7,15 +7,15 @@ from xml.etree.ElementTree import Element
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import Detection, LabelledFrame
-from surgtool_detector.data.labels.markup import LINE, parse_xml
+from surgtool_detector.data.labels.parsing import LINE, clipped, number, parse_xml
 from surgtool_detector.data.labels.pictures import labelled_size
-from surgtool_detector.data.labels.values import clipped, number
 from surgtool_detector.data.paths import files_in, named_path, read_text
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, is_image
 
 log = logging.getLogger(__name__)
 
 _IMAGE_FOLDERS = ('JPEGImages', 'images')
+_SIDES = ('xmin', 'ymin', 'xmax', 'ymax')
 
 
 def voc_annotations(folder: Path) -> list[Path]:
@@ -25,9 +25,10 @@ def voc_annotations(folder: Path) -> list[Path]:
     return files_in(folder, ('.xml',))
 
 
-def is_split_list(path: Path) -> bool:
-    """Whether `path` is a list of image names inside a VOC data set."""
-    return _listed_folder(path) is not None
+def listed_folder(path: Path) -> Path | None:
+    """The folder of XML files that a VOC split list refers to, or None for any other file."""
+    roots = path.resolve().parents[:3] if path.suffix.lower() == '.txt' else ()
+    return next(filter(None, (_child(root, 'Annotations') for root in roots)), None)
 
 
 def read_voc(path: Path, split: str) -> list[LabelledFrame]:
@@ -35,13 +36,11 @@ def read_voc(path: Path, split: str) -> list[LabelledFrame]:
 
     A folder that has split lists stands for the one called `split`.
     """
-    if path.is_dir():
-        lists = files_in(path / 'ImageSets', ('.txt',), deep=True)
-        if lists:
-            path = _pick_list(path, lists, split)
+    if lists := files_in(path / 'ImageSets', ('.txt',), deep=True):
+        path = _pick_list(path, lists, split)
     if path.is_dir():
         files = voc_annotations(path)
-    elif annotations := _listed_folder(path):
+    elif annotations := listed_folder(path):
         files = _listed(path, annotations)
     else:
         files = [path]
@@ -62,12 +61,6 @@ def _pick_list(folder: Path, lists: list[Path], split: str) -> Path:
 
 def _child(folder: Path, name: str) -> Path | None:
     return next((p for p in (folder / name, folder / name.lower()) if p.is_dir()), None)
-
-
-def _listed_folder(path: Path) -> Path | None:
-    """Where the XML files are, if `path` is a split list."""
-    roots = path.resolve().parents[:3] if path.suffix.lower() == '.txt' else ()
-    return next(filter(None, (_child(root, 'Annotations') for root in roots)), None)
 
 
 def _listed(path: Path, annotations: Path) -> list[Path]:
@@ -116,17 +109,13 @@ def _label(element: Element, size: tuple[float, float], path: Path) -> Detection
     if not name or box is None:
         lack = '<bndbox>' if name else '<name>'
         raise SurgtoolError(f'{path}, line {element.get(LINE)}: the object has no {lack}')
-    with located(f'{path}, line {box.get(LINE)}'):
-        sides = {
-            side: number(box.findtext(side), side) for side in ('xmin', 'ymin', 'xmax', 'ymax')
-        }
-    for low, high in (('xmin', 'xmax'), ('ymin', 'ymax')):
-        if sides[high] < sides[low]:
+    with located(place := f'{path}, line {box.get(LINE)}'):
+        x1, y1, x2, y2 = (number(box.findtext(side), side) for side in _SIDES)
+    for axis, low, high in (('x', x1, x2), ('y', y1, y2)):
+        if high < low:
+            line = box.findall(f'{axis}max')[0].get(LINE)
             raise SurgtoolError(
-                f'{path}, line {box.findall(high)[0].get(LINE)}: '
-                f'{high} {sides[high]:g} is below {low} {sides[low]:g}'
+                f'{path}, line {line}: {axis}max {high:g} is below {axis}min {low:g}'
             )
-    with located(f'{path}, line {box.get(LINE)}'):
-        # VOC counts pixels from 1, and a box includes its last one.
-        corners = (sides['xmin'] - 1, sides['ymin'] - 1, sides['xmax'], sides['ymax'])
-        return Detection(name, clipped(corners, size))
+    with located(place):  # VOC counts pixels from 1, and a box includes its last one.
+        return Detection(name, clipped((x1 - 1, y1 - 1, x2, y2), size))

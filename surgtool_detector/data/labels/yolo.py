@@ -6,7 +6,7 @@ from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
-from surgtool_detector.data.labels.values import clipped, number
+from surgtool_detector.data.labels.parsing import clipped, number
 from surgtool_detector.data.paths import files_in, named_path, read_text, read_yaml
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size
 
@@ -19,12 +19,12 @@ _FARTHEST = 1.5
 
 def read_yolo(path: Path, split: str) -> list[LabelledFrame]:
     """The images of `split`, or of the only split. One with no label file is empty."""
-    settings = read_yaml(path)
+    config = read_yaml(path)
     with located(path):
-        names = _names(settings)
-        point_values = _point_values(settings)
-        chosen = _pick_split(settings, split)
-        images = _images(path.absolute().parent, settings, chosen)
+        names = _names(config)
+        point_values = _point_values(config)
+        chosen = _pick_split(config, split)
+        images = _images(path.absolute().parent, config, chosen)
     if chosen != split:
         log.warning(f'{path} has no "{split}" images: using its only split, "{chosen}"')
     frames, missing = [], 0
@@ -45,8 +45,8 @@ def read_yolo(path: Path, split: str) -> list[LabelledFrame]:
     return frames
 
 
-def _names(settings: Any) -> dict[str, str]:
-    names = settings.get('names') if isinstance(settings, dict) else None
+def _names(config: Any) -> dict[str, str]:
+    names = config.get('names') if isinstance(config, dict) else None
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
     if not isinstance(names, dict):
@@ -57,25 +57,25 @@ def _names(settings: Any) -> dict[str, str]:
     return {key: name.strip() for key, name in names.items()}
 
 
-def _point_values(settings: dict[str, Any]) -> tuple[int, int]:
+def _point_values(config: dict[str, Any]) -> tuple[int, int]:
     """In a pose data set, how many keypoints follow each box, and how many values each has."""
-    shape = settings.get('kpt_shape', ['0', '0'])
+    shape = config.get('kpt_shape', ['0', '0'])
     if not isinstance(shape, list) or len(shape) != 2:
         raise SurgtoolError(f'kpt_shape is {shape!r}, not [keypoints, values]')
     return int(number(shape[0], 'kpt_shape')), int(number(shape[1], 'kpt_shape'))
 
 
-def _pick_split(settings: dict[str, Any], split: str) -> str:
-    splits = [each for each in _SPLITS if settings.get(each) not in (None, '', 'null', '~', [])]
+def _pick_split(config: dict[str, Any], split: str) -> str:
+    splits = [each for each in _SPLITS if config.get(each) not in (None, '', 'null', '~', [])]
     if split not in splits and len(splits) != 1:
         raise SurgtoolError(f'it has no "{split}" images; its splits are: {", ".join(splits)}')
     return split if split in splits else splits[0]
 
 
-def _images(here: Path, settings: dict[str, Any], split: str) -> list[Path]:
-    entries = settings[split]
+def _images(here: Path, config: dict[str, Any], split: str) -> list[Path]:
+    entries = config[split]
     # A data set that was moved often keeps the `path` of its old place.
-    roots = (named_path(here, str(settings.get('path', ''))), here)
+    roots = (named_path(here, str(config.get('path', ''))), here)
     images = []
     for entry in map(str, entries if isinstance(entries, list) else [entries]):
         place = _existing(entry, roots)

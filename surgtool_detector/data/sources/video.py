@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing
 from surgtool_detector.core.records import Picture
 from surgtool_detector.data.messages.images import check_size
@@ -46,13 +46,9 @@ class VideoSource(Source):
         capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         try:
             if capture.isOpened():
-                width, height = map(
-                    capture.get, (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
-                )
-                try:
-                    check_size(int(width), int(height))
-                except SurgtoolError as error:
-                    raise SurgtoolError(f'{self.path}: {error}') from error
+                with located(self.path):
+                    sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+                    check_size(*(int(capture.get(side)) for side in sides))
             yield capture
         finally:
             capture.release()

@@ -1,36 +1,33 @@
 """The report's page."""
 
-from __future__ import annotations
-
 import os
 from base64 import b64encode
 from collections.abc import Collection
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from surgtool_detector.data.labels.pictures import by_source
 from surgtool_detector.data.sources.stills import is_image
-from surgtool_detector.evaluation.answers import Answers
+from surgtool_detector.evaluation.loaders import Predictions
 from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.report.charts import curve_chart, path_chart
-from surgtool_detector.evaluation.report.figures import FIGURES
 from surgtool_detector.evaluation.report.gallery import worst_frames
-
-if TYPE_CHECKING:
-    from surgtool_detector.inference.detector import Detector
+from surgtool_detector.evaluation.report.headlines import HEADLINES
+from surgtool_detector.inference.predictor import Predictor
 
 _PATH_CHARTS = 8
 """The most recordings whose paths are drawn: those with the lowest AP50."""
+_DISTANCE_AXES = 'distance between box centres (px)', 'instruments within it'
 
 
 def render_report(
     metrics: dict[str, Any],
     matches: Matches,
-    answers: Answers,
-    detector: Detector | None,
+    predictions: Predictions,
+    predictor: Predictor | None,
     topic: str | None,
 ) -> str:
     """The page, with every picture inside it."""
@@ -42,10 +39,8 @@ def render_report(
     labelled = by_source(frame for frame in matches.frames if not is_image(frame.source))
     worst = sorted(labelled, key=lambda source: metrics['sources'][str(source)]['ap50'] or 0)
     paths = {
-        names[str(source)]: path_chart(
-            answers.paths.get(source, {}), list(labelled[source].values())
-        )
-        for source in worst[:_PATH_CHARTS]
+        names[str(s)]: path_chart(predictions.trajectories.get(s, {}), labelled[s].values())
+        for s in worst[:_PATH_CHARTS]
     }
     pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters['base64'] = lambda data: b64encode(data).decode()
@@ -53,18 +48,13 @@ def render_report(
     template = files(__package__).joinpath('report.html.j2').read_text(encoding='utf-8')
     return pages.from_string(template).render(
         metrics=metrics,
-        figures=FIGURES,
+        headlines=HEADLINES,
         sources={names[source]: own for source, own in metrics['sources'].items()},
         precision_chart=curve_chart(curves['recall'], precision, 'recall', 'precision'),
-        distance_chart=curve_chart(
-            curves['distance'],
-            accuracy,
-            'distance between box centres (px)',
-            'instruments within it',
-        ),
+        distance_chart=curve_chart(curves['distance'], accuracy, *_DISTANCE_AXES),
         paths=paths,
         recordings=len(labelled),
-        cards=worst_frames(matches, answers, detector, topic),
+        cards=worst_frames(matches, predictions, predictor, topic),
     )
 
 

@@ -1,4 +1,4 @@
-"""Answers from the `Detection2DArray` messages in a bag, matched to frames by their stamps."""
+"""Predictions from the `Detection2DArray` messages in a bag, matched to frames by their stamps."""
 
 import logging
 from bisect import bisect_right
@@ -12,10 +12,10 @@ from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.bags.reader import Bag
 from surgtool_detector.data.bags.types import DETECTIONS_TYPE
-from surgtool_detector.data.labels.pictures import account_for_unread, by_source
+from surgtool_detector.data.labels.pictures import by_source, check_unread
 from surgtool_detector.data.messages.detections import NANOSECONDS, read_detections, stamp_ns
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.evaluation.answers import Answers, Key
+from surgtool_detector.evaluation.loaders import Key, Predictions
 
 log = logging.getLogger(__name__)
 
@@ -27,54 +27,57 @@ class Timeline:
     """The frames' stamps, which may repeat, as they do when a bag loops."""
 
     def __init__(self) -> None:
-        self._keys: list[Key] = []
+        self.keys: list[Key] = []
         self._places: dict[int, list[int]] = {}
         self._last: dict[str, int] = {}
         self.stuck = 0
         """How many frames have the stamp of the one before."""
 
-    def __len__(self) -> int:
-        return len(self._keys)
-
     def add(self, source: Path, stamps: Sequence[int]) -> None:
         """Add all of a source's frames."""
         for index, stamp in enumerate(stamps):
             places = self._places.setdefault(stamp, [])
-            if places and (other := self._keys[places[0]][0]) != source:
+            if places and (other := self.keys[places[0]][0]) != source:
                 raise SurgtoolError(
                     f'{other} and {source} have frames with the same stamp, so answers in one bag '
                     'fit both; score one source at a time'
                 )
-            places.append(len(self._keys))
-            self._keys.append((source, index))
+            places.append(len(self.keys))
+            self.keys.append((source, index))
         self.stuck += sum(before == after for before, after in pairwise(stamps))
 
     def frame_for(self, topic: str, stamp: int) -> Key | None:
-        """The frame that a topic's next message answers: the next with its stamp, or the last."""
+        """The frame that a topic's next message is for: the next with its stamp, or the last."""
         if (places := self._places.get(stamp)) is None:
             return None
         following = bisect_right(places, self._last.get(topic, -1))
         self._last[topic] = place = places[min(following, len(places) - 1)]
-        return self._keys[place]
+        return self.keys[place]
 
 
-def add_answers_from_bag(
-    answers: Answers,
+def add_from_bag(
+    predictions: Predictions,
     path: Path,
     frames: Sequence[LabelledFrame],
-    *,
     topic: str | None = None,
     detections_topic: str | None = None,
 ) -> None:
     """Add what the bag at `path` holds for the sources of `frames`. `topic` is the images'."""
     bag = Bag(path)
     boxes_topic, tips_topic = _topics(bag, detections_topic)
-    timeline = _timeline(answers, frames, topic)
+    timeline = Timeline()
+    for source_path, indices in by_source(frames).items():
+        source = open_source(source_path, topic)
+        stamps = source.stamps()
+        timeline.add(source_path, stamps)
+        unread = [index for index in indices if index >= len(stamps)]
+        check_unread(source, unread)
+        predictions.unread.update((source_path, index) for index in unread)
     count = bag.counts[boxes_topic]
-    if timeline.stuck > len(timeline) / 2 and count != len(timeline):
+    if timeline.stuck > len(timeline.keys) / 2 and count != len(timeline.keys):
         raise SurgtoolError(
             f'{frames[0].source}: the stamps do not advance, so the {count} answers cannot be '
-            f'matched to its {len(timeline)} frames'
+            f'matched to its {len(timeline.keys)} frames'
         )
     labelled = {(frame.source, frame.frame) for frame in frames}
     boxes: dict[Key, Any] = {}
@@ -94,9 +97,9 @@ def add_answers_from_bag(
             if key is None:
                 strays += 1
                 continue
-            answers.add(key, read_detections(message), is_labelled=False)
+            predictions.add(key, read_detections(message), is_labelled=False)
         if 0 < record.time_ns - stamp < _LONGEST_LATENCY:
-            answers.latencies.append((record.time_ns - stamp) / 1e6)
+            predictions.latencies.append((record.time_ns - stamp) / 1e6)
     bag.warn_if_cut(boxes_topic, read)
     if strays == read:
         raise SurgtoolError(
@@ -104,8 +107,10 @@ def add_answers_from_bag(
         )
     if strays:
         log.warning(f'{path}: {strays} of {read} answers have a stamp that no frame has')
-    answers.found |= {key: read_detections(each, tips.get(key)) for key, each in boxes.items()}
-    answers.latency_of = "from a frame's stamp to the recording of its answer"
+    predictions.detections |= {
+        key: read_detections(each, tips.get(key)) for key, each in boxes.items()
+    }
+    predictions.latency_of = "from a frame's stamp to the recording of its answer"
 
 
 def _topics(bag: Bag, wanted: str | None) -> tuple[str, str]:
@@ -116,15 +121,3 @@ def _topics(bag: Bag, wanted: str | None) -> tuple[str, str]:
     topic = bag.pick([DETECTIONS_TYPE], wanted, 'Detection2DArray', '--detections-topic')
     tips = f'{topic.rpartition("/")[0]}/tips'
     return topic, tips if bag.types.get(tips) == DETECTIONS_TYPE else ''
-
-
-def _timeline(answers: Answers, frames: Sequence[LabelledFrame], topic: str | None) -> Timeline:
-    timeline = Timeline()
-    for path, labelled in by_source(frames).items():
-        source = open_source(path, topic)
-        stamps = source.stamps()
-        timeline.add(path, stamps)
-        unread = [index for index in labelled if index >= len(stamps)]
-        account_for_unread(source, unread)
-        answers.unread.update((path, index) for index in unread)
-    return timeline

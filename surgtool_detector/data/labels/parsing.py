@@ -1,12 +1,17 @@
-"""Numbers and boxes as label files spell them."""
+"""Numbers, boxes and XML as label files spell them, with errors that name the fault."""
 
 import math
 import re
+from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Box
 
+LINE = ' line'
+"""The attribute that holds an element's line number. No real one can have this name."""
 _THOUSANDS = re.compile('[1-8][.,][0-9]{3}')
 """A number of pixels that a picture can have, or a decimal: 1,234."""
 
@@ -51,6 +56,21 @@ def clipped(box: Box, size: tuple[float, float]) -> Box:
     if x2 <= 0 or y2 <= 0 or x1 >= width or y1 >= height:
         raise SurgtoolError(f'the box {_spelled(box)} is outside the {width:g}x{height:g} picture')
     return max(x1, 0.0), max(y1, 0.0), min(x2, width), min(y2, height)
+
+
+def parse_xml(path: Path) -> Element:
+    """Like `ElementTree.parse`, but each element knows its line."""
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler = lambda tag, attributes: builder.start(
+        tag, attributes | {LINE: str(parser.CurrentLineNumber)}
+    )
+    parser.EndElementHandler = builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(path.read_bytes(), True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise SurgtoolError(f'{path}: not valid XML: {error}') from error
+    return builder.close()
 
 
 def _spelled(box: Box) -> str:
