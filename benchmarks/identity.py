@@ -92,11 +92,11 @@ def with_faults(clip: Clip, info: ModelInfo, rng: np.random.Generator) -> Clip:
         if rng.random() >= FAULT_RATE:
             return [found]
         wrong = replace(found, instrument=opposite[found.instrument])
-        shift = rng.normal(0, 4, 2)
+        right, down = rng.normal(0, 4, 2).tolist()
         double = replace(
-            wrong if rng.random() < 0.5 else found,
-            box=tuple(np.add(found.box, np.tile(shift, 2)).tolist()),
-            tip=found.tip and tuple(np.add(found.tip, shift).tolist()),
+            (wrong if rng.random() < 0.5 else found).transformed(
+                lambda x, y: (x + right, y + down)
+            ),
             score=min(1.0, found.score * rng.uniform(0.85, 1.1)),
         )
         return [[wrong], [found, double], []][rng.integers(3)]

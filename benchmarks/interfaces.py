@@ -15,16 +15,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
+from rosbags.rosbag2 import StoragePlugin, Writer
 
 from surgtool_detector import Detector
 from surgtool_detector.core.geometry import resize
+from surgtool_detector.data.bags.types import typestore
+from surgtool_detector.data.messages.detections import NANOSECONDS, make_header
 from surgtool_detector.data.messages.images import decode_image
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.timing import SIZES, sample_frames, time_calls
 from surgtool_detector.inference.offline import detect, predict
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / 'test/support'))
-from recordings import camera, write_bag
 
 BYTES_PER_PIXEL = {
     'rgb8': 3,
@@ -81,12 +81,25 @@ def predicting(name: str, source: Path) -> None:
     )
 
 
+def write_bag(path: Path, pictures) -> Path:
+    """Record RGB pictures as a camera at 25 Hz."""
+    store, kind = typestore(), 'sensor_msgs/msg/Image'
+    with Writer(path, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+        connection = writer.add_connection('/image', kind, typestore=store)
+        for index, rgb in enumerate(pictures, 1):
+            stamp, (height, width) = index * NANOSECONDS // 25, rgb.shape[:2]
+            header = make_header(stamp, 'camera', store.types.__getitem__)
+            image = store.types[kind](header, height, width, 'rgb8', 0, 3 * width, rgb.ravel())
+            writer.write(connection, stamp, store.serialize_cdr(image, kind))
+    return path
+
+
 def predicting_bags(video: Path) -> None:
     """The same for the video as a bag of `rgb8`: its start, all of it, and enlarged."""
     for size, count in (('640x480', 100), ('640x480', None), ('1080p', 300)):
         pictures = (resize(f.rgb, SIZES[size]) for f in islice(open_source(video).frames(), count))
         with tempfile.TemporaryDirectory() as scratch:
-            predicting(f'a {size} bag', write_bag(Path(scratch, 'bag'), camera(pictures)))
+            predicting(f'a {size} bag', write_bag(Path(scratch, 'bag'), pictures))
 
 
 def helping() -> None:

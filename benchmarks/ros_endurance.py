@@ -21,18 +21,18 @@ from surgtool_detector import Detector
 from surgtool_detector.data.messages.detections import stamp_ns
 from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
-from surgtool_detector.ros.tools.benchmark import Stopwatch
+from surgtool_detector.ros.tools.benchmark import LatencyMeter
+from surgtool_detector.ros.tools.harness import running_detector
 from surgtool_detector.ros.tools.player import Player, paced
 from surgtool_detector.ros.tools.program import Program
-from surgtool_detector.ros.tools.rig import running_detector
 from surgtool_detector.ros.tools.session import Inbox
 
 NODES = str(Path(__file__).with_name('ros_nodes.py'))
 FRAMES = sample_frames(SIZES['640x480'])
 
 
-def megabytes(rig):
-    return psutil.Process(rig.detector.process.pid).memory_info().rss / 1e6
+def megabytes(harness):
+    return psutil.Process(harness.detector.process.pid).memory_info().rss / 1e6
 
 
 def soak(options):
@@ -41,14 +41,14 @@ def soak(options):
     A camera sends from the moment that it exists, so the frames that a restart costs are counted.
     """
     per_camera, latencies, memory = round(options.minutes * 60 * 30 / 4), [], []
-    with running_detector({'weights': options.weights}) as rig:
-        boxes = Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC)
+    with running_detector({'weights': options.weights}) as harness:
+        boxes = Inbox(harness.node, Detection2DArray, DETECTIONS_TOPIC)
         for qos in ('reliable', 'best_effort') * 2:
             with Program(NODES, 'faulty_camera', qos, str(per_camera)) as camera:
                 while camera.process.poll() is None:
                     time.sleep(1)
                     latencies += [(at - stamp_ns(m.header)) / 1e6 for m, at in boxes.take_all()]
-                    memory.append(megabytes(rig))
+                    memory.append(megabytes(harness))
     answered = len(latencies) / (4 * per_camera)
     latency = [round(float(np.median(part)), 2) for part in np.array_split(latencies, 10)]
     memory = [round(float(np.median(part))) for part in np.array_split(memory, 10)]
@@ -65,34 +65,34 @@ def soak(options):
 def cycles(options):
     """20,000 frames over 20 configure and cleanup cycles, after one more as the warm-up."""
     memory = []
-    with running_detector({'weights': options.weights, 'max_age': 0}) as rig:
+    with running_detector({'weights': options.weights, 'max_age': 0}) as harness:
         boxes, player = (
-            Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC),
-            Player(rig.node, 'image'),
+            Inbox(harness.node, Detection2DArray, DETECTIONS_TOPIC),
+            Player(harness.node, 'image'),
         )
-        manager = rig.node.create_client(ChangeState, 'surgtool_detector/change_state')
+        manager = harness.node.create_client(ChangeState, 'surgtool_detector/change_state')
         manager.wait_for_service()
         messages = itertools.cycle([player.message(frame) for frame in FRAMES])
         for _ in range(21):
             for verb in ('DEACTIVATE', 'CLEANUP', 'CONFIGURE', 'ACTIVATE'):
                 transition = Transition(id=getattr(Transition, f'TRANSITION_{verb}'))
                 assert manager.call(ChangeState.Request(transition=transition)).success
-            rig.warm_up(player, FRAMES[0], [boxes])
+            harness.warm_up(player, FRAMES[0], [boxes])
             for message in itertools.islice(messages, options.frames // 20):
-                rig.answer(boxes, player.send(message, 'camera'))
-            memory.append(round(megabytes(rig)))
+                harness.answer(boxes, player.send(message, 'camera'))
+            memory.append(round(megabytes(harness)))
     growth = max(memory) - memory[0]
     return {'memory_mb_by_cycle': memory, 'growth_mb': growth, 'met': growth < 50}
 
 
 def slow_model(options):
     """30 Hz into a model that takes 200 ms."""
-    with running_detector({'weights': options.weights, 'max_age': 0.5}, (NODES, 'slow')) as rig:
+    with running_detector({'weights': options.weights, 'max_age': 0.5}, (NODES, 'slow')) as harness:
         boxes, player = (
-            Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC),
-            Player(rig.node, 'image'),
+            Inbox(harness.node, Detection2DArray, DETECTIONS_TOPIC),
+            Player(harness.node, 'image'),
         )
-        rig.warm_up(player, FRAMES[0], [boxes])
+        harness.warm_up(player, FRAMES[0], [boxes])
         message = player.message(FRAMES[0])
         stamps = [player.send(message, 'camera') for _ in paced(range(150), 30)]
         time.sleep(1)
@@ -105,9 +105,9 @@ def signals(options):
     """Seconds from a signal to the exit, idle and with frames still coming."""
     seconds = {}
     for number, busy in itertools.product((signal.SIGINT, signal.SIGTERM), (False, True)):
-        with running_detector({'weights': options.weights}) as rig:
-            Stopwatch(rig).run(FRAMES, 30, 0.1)
-            player, process = Player(rig.node, 'image'), rig.detector.process
+        with running_detector({'weights': options.weights}) as harness:
+            LatencyMeter(harness).run(FRAMES, 30, 0.1)
+            player, process = Player(harness.node, 'image'), harness.detector.process
             message = player.message(FRAMES[0])
             for step in paced(itertools.count(), 100):
                 if busy:
@@ -117,7 +117,7 @@ def signals(options):
                     process.send_signal(number)
                 if process.poll() is not None:
                     break
-            assert process.returncode == 0, rig.detector.output
+            assert process.returncode == 0, harness.detector.output
         seconds[f'{number.name}, {"busy" if busy else "idle"}'] = round(time.monotonic() - began, 2)
     return {**seconds, 'met': max(seconds.values()) < 3}
 

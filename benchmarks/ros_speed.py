@@ -19,12 +19,16 @@ from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector import Detector
 from surgtool_detector.data.messages.detections import NANOSECONDS
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.messages.topics import (
+    DETECTIONS_TOPIC,
+    OVERLAY_TOPIC,
+    TIPS_TOPIC,
+    heatmap_topics,
+)
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
-from surgtool_detector.ros.names import OVERLAY_TOPIC, heatmap_topics
-from surgtool_detector.ros.tools.benchmark import Stopwatch
+from surgtool_detector.ros.tools.benchmark import LatencyMeter
+from surgtool_detector.ros.tools.harness import running_detector
 from surgtool_detector.ros.tools.player import Player
-from surgtool_detector.ros.tools.rig import running_detector
 from surgtool_detector.ros.tools.session import Inbox
 
 NODES = str(Path(__file__).with_name('ros_nodes.py'))
@@ -41,15 +45,13 @@ def against_echo(parameters, options):
     runs, model_ms = defaultdict(list), {}
     for _ in range(options.rounds):
         for kind in ('echo', 'timed'):
-            with running_detector(parameters, (NODES, kind)) as rig:
-                stopwatch = Stopwatch(rig)
+            with running_detector(parameters, (NODES, kind)) as harness:
+                meter = LatencyMeter(harness)
                 for size, rate in CASES:
-                    runs[kind, size, rate].append(
-                        stopwatch.run(frames[size], rate, options.seconds)
-                    )
-                rig.detector.stop()
+                    runs[kind, size, rate].append(meter.run(frames[size], rate, options.seconds))
+                harness.detector.stop()
                 if kind == 'timed':
-                    model_ms.update(json.loads(rig.detector.last_words))
+                    model_ms.update(json.loads(harness.detector.last_words))
     rows = {}
     for size, rate in CASES:
         ours, echo = runs['timed', size, rate], runs['echo', size, rate]
@@ -75,15 +77,15 @@ def against_echo(parameters, options):
 def with_viewers(parameters, options):
     """What it costs the boxes when every other output has a subscriber."""
     classes, rows = Detector(options.weights, options.device).classes, {}
-    with running_detector(parameters) as rig:
-        stopwatch = Stopwatch(rig)
+    with running_detector(parameters) as harness:
+        meter = LatencyMeter(harness)
         for viewed in ('none', 'all'):
             if viewed == 'all':
-                rig.node.create_subscription(Detection2DArray, TIPS_TOPIC, id, 1)
+                harness.node.create_subscription(Detection2DArray, TIPS_TOPIC, id, 1)
                 for topic in (OVERLAY_TOPIC, *heatmap_topics(classes)):
-                    rig.node.create_subscription(Image, topic, id, 1)
+                    harness.node.create_subscription(Image, topic, id, 1)
             for size in ('640x480', '1080p'):
-                run = stopwatch.run(sample_frames(SIZES[size]), 30, options.seconds)
+                run = meter.run(sample_frames(SIZES[size]), 30, options.seconds)
                 rows[f'{size}, {viewed} subscribed'] = {
                     **percentiles(list(run.latencies.values())),
                     'lost_percent': round(100 * run.lost, 2),
@@ -96,17 +98,17 @@ def footprint(parameters, options):
     Detector(options.weights, options.device)
     frames = sample_frames(SIZES['1080p'])
     began = time.monotonic()
-    with running_detector(parameters) as rig:
-        boxes = Inbox(rig.node, Detection2DArray, DETECTIONS_TOPIC)
-        player = Player(rig.node, 'image')
+    with running_detector(parameters) as harness:
+        boxes = Inbox(harness.node, Detection2DArray, DETECTIONS_TOPIC)
+        player = Player(harness.node, 'image')
         message = player.message(frames[0])
-        rig.detector.wait_until(
+        harness.detector.wait_until(
             lambda: player.send(message, '-1') and boxes.take(1 / 30), 'an answer', 60
         )
         first_answer = time.monotonic() - began
         time.sleep(0.5)
-        Stopwatch(rig).run(frames, 30, options.seconds)
-        process = psutil.Process(rig.detector.process.pid)
+        LatencyMeter(harness).run(frames, 30, options.seconds)
+        process = psutil.Process(harness.detector.process.pid)
         return {
             'start_to_first_answer_s': round(first_answer, 2),
             'memory_mb': round(process.memory_info().rss / 1e6),

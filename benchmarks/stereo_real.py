@@ -104,7 +104,7 @@ def observe(detector: Detector, videos, frames):
     detector.reset()
     for left, right in zip(*(open_source(each).frames(frames) for each in videos), strict=False):
         found = detector(left.rgb, left.stamp_ns / 1e9).detections
-        others = detector.other_eye(right.rgb)
+        others = detector.predictor(right.rgb, detector.threshold, turns=detector.turns).detections
         yield left.index, (left.rgb, right.rgb), found, others
 
 

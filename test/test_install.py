@@ -73,6 +73,7 @@ def test_the_manifest_names_every_ros_package_that_is_imported():
         ({'ROS_DISTRO': 'jazzy', 'AMENT_PREFIX_PATH': '/opt', 'PYTHON': 'false'}, 'ROS jazzy'),
     ],
 )
+@pytest.mark.slow
 def test_set_up_says_in_one_line_what_is_missing(tmp_path, environment, cure):
     scripts = shutil.copytree(ROOT / 'scripts', tmp_path / 'my clone/scripts')
     ended = run(
@@ -81,6 +82,7 @@ def test_set_up_says_in_one_line_what_is_missing(tmp_path, environment, cure):
     assert ended.returncode == 1 and cure in ended.stderr and ended.stderr.count('\n') == 1
 
 
+@pytest.mark.slow
 def test_the_command_line_names_a_missing_library_in_one_line():
     program = 'import sys, surgtool_detector.cli.main as m; sys.modules["typer"] = None; m.main()'
     said = run(sys.executable, '-c', program).stderr
@@ -102,6 +104,7 @@ def as_repository(source):
 
 
 @pytest.mark.parametrize('packed', [as_wheel, as_repository])
+@pytest.mark.slow
 def test_a_pip_install_detects_with_no_ros(tmp_path, packed):
     site, source = tmp_path / 'site', clone(tmp_path / 'clone')
     installed = run(*PIP, 'install', *OFFLINE, '--target', site, packed(source))
@@ -119,6 +122,7 @@ def test_a_pip_install_detects_with_no_ros(tmp_path, packed):
 
 @pytest.mark.skipif(not find_spec('colcon_ros'), reason='colcon is not installed')
 @pytest.mark.parametrize('options', [[], ['--symlink-install']])
+@pytest.mark.slow
 def test_a_colcon_workspace_builds_this_package_alone_and_it_detects(tmp_path, options):
     for path in clone(tmp_path / 'src/surgtool_detector').glob('test/test_*.py'):
         if path.name != 'test_drawing.py':  # `colcon test` must not come back to this test.

@@ -4,29 +4,24 @@ import os
 import signal
 import sys
 import threading
-from importlib import import_module
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.ros.dependencies import explain, require_ros
 from surgtool_detector.ros.transport import prepare_for_large_frames
 
 
-def detector_node() -> None:
-    run('surgtool_detector.ros.node.node:DetectorNode')
-
-
 def stereo_node() -> None:
-    run('surgtool_detector.ros.node.stereo_node:StereoNode')
+    detector_node(stereo=True)
 
 
-def run(node_class: str) -> None:
-    """Spin a node until SIGINT or SIGTERM. Its class comes by name, since importing it can fail."""
+def detector_node(stereo: bool = False) -> None:
+    """Spin the node until SIGINT or SIGTERM."""
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     try:
         require_ros()
-        status = _spin(node_class, stopping)
+        status = _spin(stopping, stereo)
     except (SurgtoolError, ImportError) as error:
         print(f'surgtool_detector: {explain(error)}', file=sys.stderr)
         status = 1
@@ -37,13 +32,13 @@ def run(node_class: str) -> None:
     sys.exit(status)
 
 
-def _spin(node_class: str, stopping: threading.Event) -> int:
+def _spin(stopping: threading.Event, stereo: bool) -> int:
     import rclpy
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    module, name = node_class.split(':')
-    make_node = getattr(import_module(module), name)
+    from surgtool_detector.ros.node.node import DetectorNode
+
     prepare_for_large_frames()
     try:
         # rclpy's handlers would end the context under the model's thread, mid-publish.
@@ -51,7 +46,7 @@ def _spin(node_class: str, stopping: threading.Event) -> int:
     except RuntimeError as error:
         raise SurgtoolError(f'ROS did not start: {error}') from error
     try:
-        node = make_node(stopping)
+        node = DetectorNode(stopping, stereo)
         try:
             if not node.autostart() and not stopping.is_set():
                 return 1

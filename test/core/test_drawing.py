@@ -3,13 +3,15 @@
 import numpy as np
 
 from surgtool_detector.core.drawing import PALETTE, annotate, red_channel_view
-from surgtool_detector.core.records import Detection
+from surgtool_detector.core.records import Detection, only_tip
 
 
 def test_box_and_tip_have_their_class_colour_on_a_copy():
     rgb = np.zeros((480, 640, 3), np.uint8)
     rgb.flags.writeable = False
-    picture = annotate(rgb, [Detection('b', (100, 200, 300, 400), (250, 350))], classes=('a', 'b'))
+    picture = annotate(
+        rgb, [Detection('b', (100, 200, 300, 400), only_tip((250, 350)))], classes=('a', 'b')
+    )
     assert tuple(picture[300, 100]) == tuple(picture[350, 250]) == PALETTE[1]
     assert not picture[300, 200].any()
 

@@ -14,7 +14,7 @@ from recordings import CAMERA, PERIOD, START, camera, cut, noise, write_bag
 from rosbags.highlevel import AnyReader
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection
+from surgtool_detector.core.records import Detection, only_tip
 from surgtool_detector.data.bags.writer import bag_writer
 from surgtool_detector.data.messages.detections import read_detections
 from surgtool_detector.data.sources import open_source
@@ -155,7 +155,7 @@ def test_memory_stays_flat_on_a_bag_ten_times_as_long(tmp_path, storage):
 
 
 def test_written_detections_open_from_the_bags_own_definitions(tmp_path):
-    found = [Detection('left', (1, 2, 3, 4), (3, 3), 0.5, 'left')]
+    found = [Detection('left', (1, 2, 3, 4), only_tip((3, 3)), 0.5, 'left')]
     for stamp in (7, START):  # The second replaces the first.
         with bag_writer(tmp_path / 'out') as bag:
             bag.write(found, stamp, 'eye')

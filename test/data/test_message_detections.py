@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recordings import TYPES
 
-from surgtool_detector.core.records import Detection, Position
+from surgtool_detector.core.records import Detection, Position, only_tip
 from surgtool_detector.data.bags.types import DETECTIONS_TYPE, typestore
 from surgtool_detector.data.messages.detections import (
     detections_message,
@@ -20,10 +20,12 @@ from surgtool_detector.data.messages.topics import topic_tokens
 
 HEADER = make_header(12_000_000_034, 'eye', TYPES)
 FOUND = [
-    Detection('left', (10, 20, 50, 40), (48.5, 21), 0.9, 'PSM2'),
-    Detection('right', (60, 0, 61, 9), None, 0.5, 'right'),
+    Detection('left', (10, 20, 50, 40), only_tip((48.5, 21)), 0.9, 'PSM2'),
+    Detection('right', (60, 0, 61, 9), {}, 0.5, 'right'),
 ]
-MEASURED = Detection('left', (1, 2, 3, 4), position=Position((0.0, 0.1, 0.2), ((1.0,) * 3,) * 3))
+MEASURED = Detection(
+    'left', (1, 2, 3, 4), positions={'tip': Position((0.0, 0.1, 0.2), ((1.0,) * 3,) * 3)}
+)
 
 
 def test_the_bags_type_is_the_real_vision_msgs_one():

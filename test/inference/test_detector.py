@@ -45,11 +45,18 @@ def test_results_are_in_the_frames_own_pixels(detector, size):
     assert_on_the_instruments(result, size, scale=np.divide(size, (640, 480)))
 
 
-def test_a_crop_searches_one_half_and_answers_for_the_whole():
+def test_a_crop_searches_one_half_and_answers_for_the_whole(loaded):
     both = np.hstack([Scene(1).frame(0)[0], FRAME])
-    result = Detector(crop=(640, 0, 640, 480))(both)
+    result = Detector(loaded.predictor, crop=(640, 0, 640, 480))(both)
     assert_on_the_instruments(result, (1280, 480), shift=(640, 0))
     assert not result.heatmaps[:, :, :32].any()
+
+
+def test_streams_that_share_a_predictor_do_not_affect_each_other(detector):
+    other = Detector(detector.predictor, threshold=1, track=False)
+    expected = detector(FRAME).detections
+    assert other.predictor is detector.predictor and other(FRAME[::-1]).detections == []
+    assert detector(FRAME).detections == expected != []
 
 
 def test_views_and_read_only_frames_give_the_same_boxes(detector):
@@ -94,6 +101,6 @@ def test_a_bad_frame_is_refused_and_the_next_is_answered(detector, frame, cause)
     'settings',
     [{'threshold': 2}, {'threshold': math.nan}, {'crop': (0, 0, 0, 9)}, {'crop': (0, 0, 641, 9)}],
 )
-def test_a_bad_setting_is_named(settings):
+def test_a_bad_setting_is_named(loaded, settings):
     with pytest.raises(SurgtoolError, match=next(iter(settings))):
-        Detector(**settings)(FRAME)
+        Detector(loaded.predictor, **settings)(FRAME)

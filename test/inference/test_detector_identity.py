@@ -6,6 +6,8 @@ import pytest
 from surgtool_detector import Detector
 from surgtool_detector.synthetic import Scene, rolled
 
+pytestmark = pytest.mark.slow
+
 NEAR = 30
 """A detection is on an instrument if their boxes' corners are within this many pixels."""
 

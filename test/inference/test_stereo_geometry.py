@@ -16,7 +16,7 @@ from surgtool_detector.inference.stereo.calibration import (
     info_topic,
     make_rig,
 )
-from surgtool_detector.inference.stereo.matching import Match, Sighting
+from surgtool_detector.inference.stereo.matching import DetectionRays, Match
 from surgtool_detector.inference.stereo.triangulation import NO_DEPTH, triangulate
 
 EYE = (1.0, 0, 0, 0, 1, 0, 0, 0, 1)
@@ -45,7 +45,7 @@ def moved(calibration, tx):
 def position(rig, left, right, slope=(0, 0), drift=0.0):
     """Triangulate two pixels."""
     (a,), (b,) = rig.left.rays([left]), rig.right.rays([right])
-    seen = Sighting(Detection('left', (0, 0, 1, 1)), tuple(a), tuple(a), 0.2)
+    seen = DetectionRays(Detection('left', (0, 0, 1, 1)), tuple(a), tuple(a), 0.2)
     found = Match(seen, seen, a[0] - b[0], 1e-7, np.array(slope), a[1] - b[1], 1.0)
     return triangulate(rig, found, drift)
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from stereo_pairs import calibrations, pair
 
 from surgtool_detector import Detection
+from surgtool_detector.core.records import only_tip
 from surgtool_detector.inference.stereo import matching
 from surgtool_detector.inference.stereo.calibration import make_rig
 from surgtool_detector.inference.stereo.matching import Match, match
@@ -26,7 +27,7 @@ def seen(name, eye, off=(0, 0)):
     u, v, w = np.reshape(calibrations()[eye].p, (3, 4)) @ (*RIG.to_camera.T @ TIPS[name], 1)
     x, y, shaft = u / w + 0.5 + off[0], v / w + 0.5 + off[1], 0.008 * RIG.left.focal / w
     box = np.multiply(BOXES[name], shaft) + np.tile((x, y), 2)
-    return Detection(name, tuple(box), (x, y))
+    return Detection(name, tuple(box), only_tip((x, y)))
 
 
 def outcome(right=RIGHT, lefts=None, rights=None):
@@ -52,7 +53,7 @@ def test_what_does_not_fit_is_given_its_reason():
     left = seen('left', 0)
     assert outcome(rights=[]) == outcome(rights=[seen('right', 1)]) == [matching.ONE_EYE]
     assert (
-        outcome(lefts=[replace(left, tip=None), replace(left, tip=(0, 200))])
+        outcome(lefts=[replace(left, keypoints={}), replace(left, keypoints=only_tip((0, 200)))])
         == [matching.NO_TIP] * 2
     )
     assert outcome(rights=[seen('left', 1, (0, 90))]) == [matching.OFF_LINE]
@@ -81,7 +82,9 @@ def test_twins_on_one_row_get_no_position():
 @given(st.lists(st.floats(0, 480), min_size=6, max_size=6), st.floats(-30, 30))
 def test_any_box_gives_a_reason_or_a_sound_position(numbers, shift):
     x, y, width, height, *tip = numbers
-    left = Detection('left', (x, y, x + width, y + height), tuple(tip))
-    (found,) = outcome(lefts=[left], rights=[replace(left, tip=(tip[0] + shift, tip[1]))])
+    left = Detection('left', (x, y, x + width, y + height), only_tip(tip))
+    (found,) = outcome(
+        lefts=[left], rights=[replace(left, keypoints=only_tip((tip[0] + shift, tip[1])))]
+    )
     placed = triangulate(RIG, found) if isinstance(found, Match) else found
     assert isinstance(placed, str) or np.linalg.eigvalsh(placed.covariance).min() > 0

@@ -17,6 +17,8 @@ from surgtool_detector.data.labels import read_table
 from surgtool_detector.data.messages.detections import make_header
 from surgtool_detector.inference.stereo.detector import UNCALIBRATED, UNPAIRED
 
+pytestmark = pytest.mark.slow
+
 FRAMES = range(4)
 
 
@@ -47,7 +49,7 @@ def test_the_left_eyes_detections_gain_positions(detector, rectified):
     left, right, tips = pair(rectified=rectified)
     alone = detector(left).detections
     result = StereoDetector(*calibrations(), rectified=rectified, detector=detector)(left, right)
-    assert [replace(each, position=None) for each in result.detections] == alone
+    assert [replace(each, positions={}) for each in result.detections] == alone
     assert result.reasons == ['', '']
     assert_near(places(result), tips)
 
@@ -63,10 +65,9 @@ def test_an_instrument_in_one_eye_gets_no_position_and_the_other_does(stereo):
 
 def test_a_tip_on_the_crops_edge_gets_no_position(stereo, detector, monkeypatch):
     left, right, _ = pair()
-    result, others = detector(left), detector.other_eye(right)
+    result = detector(left)
     edge = int(result.detections[0].tip[0])
     monkeypatch.setattr(detector, 'crop', (edge, 0, 640 - edge, 480))
-    monkeypatch.setattr(detector, 'other_eye', lambda _: others)
     monkeypatch.setattr(Detector, '__call__', lambda *_: result)
     assert stereo(left, right).reasons[0] == 'the tip is not in view'
 

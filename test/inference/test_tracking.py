@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surgtool_detector import Detection
+from surgtool_detector.core.records import only_tip
 from surgtool_detector.inference.tracking import Tracker
 from surgtool_detector.synthetic import Scene
 
@@ -17,7 +18,7 @@ CONFIDENT = 0.4
 
 def at(instrument, x, y, score=0.8):
     tip = x + (45 if instrument == 'left' else -45), y
-    return Detection(instrument, (x - 50, y - 30, x + 50, y + 30), tip, score)
+    return Detection(instrument, (x - 50, y - 30, x + 50, y + 30), only_tip(tip), score)
 
 
 def as_class(detection, instrument, **changes):
@@ -229,7 +230,7 @@ detections = st.builds(
     st.sampled_from([100, 105, 130, 180, 400, 560]),
     st.sampled_from([70, 90, 400]),
     st.sampled_from([0.01, 0.2, CONFIDENT, 0.5, 0.9]),
-) | st.just(Detection('left', (5, 5, 5, 5), None, 0.7))
+) | st.just(Detection('left', (5, 5, 5, 5), {}, 0.7))
 stamps = st.none() | st.sampled_from([0.0, math.nan, math.inf]) | st.floats(0, 3)
 frames = st.tuples(st.lists(detections, max_size=8), stamps, st.sampled_from([1, 1, 15]))
 

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surgtool_detector import Detection
-from surgtool_detector.inference.tracking import RollGauge
+from surgtool_detector.core.records import only_tip
+from surgtool_detector.inference.tracking import RollEstimator
 from surgtool_detector.inference.upright import (
     detection_turned_back,
     heatmaps_turned_back,
@@ -19,7 +20,7 @@ SCENE = Scene(size=(200, 150))
 
 
 def rolled_gauge(degrees, step=2):
-    gauge = RollGauge()
+    gauge = RollEstimator()
     for index, angle in enumerate([*np.arange(0, degrees, np.copysign(step, degrees))]):
         gauge.update(rolled(*SCENE.frame(index), angle)[0])
     view = rolled(*SCENE.frame(index), degrees)[0]
@@ -31,6 +32,7 @@ def hold(gauge, view, seconds):
 
 
 @pytest.mark.parametrize(('degrees', 'turns'), [(30, 0), (80, 1), (-80, 3), (180, 2), (360, 0)])
+@pytest.mark.slow
 def test_a_steady_roll_is_followed_and_kept(degrees, turns):
     gauge, view, reached = rolled_gauge(degrees)
     assert gauge.degrees == pytest.approx(degrees, rel=0.05)
@@ -38,7 +40,7 @@ def test_a_steady_roll_is_followed_and_kept(degrees, turns):
 
 
 def test_moving_instruments_are_no_roll():
-    gauge = RollGauge()
+    gauge = RollEstimator()
     for index in range(0, 360, 3):
         gauge.update(SCENE.frame(index)[0], index / 30)
         assert abs(gauge.degrees) < 3
@@ -56,15 +58,16 @@ def test_a_roll_outlasts_a_short_blackout_but_not_a_long_one():
     assert hold(gauge, np.zeros_like(view), 4) == 0
 
 
+@pytest.mark.slow
 def test_after_a_loss_the_way_back_to_upright_is_no_new_roll():
     gauge, view, _ = rolled_gauge(150)
     hold(gauge, np.zeros_like(view), 4)
     assert {gauge.update(rolled(*SCENE.frame(0), angle)[0]) for angle in range(150, 0, -2)} == {0}
-    assert gauge.adrift
+    assert gauge.lost
 
 
 def test_noise_and_tiny_pictures_are_no_roll():
-    gauge, rng = RollGauge(), np.random.default_rng(0)
+    gauge, rng = RollEstimator(), np.random.default_rng(0)
     for index in range(60):
         shape = [(1, 1, 3), (120, 160, 3), (120, 160, 3)][index % 3]
         assert gauge.update(rng.integers(0, 256, shape, np.uint8), index) == 0
@@ -79,7 +82,7 @@ def test_what_is_found_in_a_turned_picture_maps_back(turns, column, row, side):
     turned = turn(rgb, turns, (40, 20))[..., 0]
     left, top, width, height = cv2.boundingRect((turned > 127).astype(np.uint8))
     box = 7 + left, 3 + top, 7 + left + width, 3 + top + height
-    found = Detection('left', box, (box[0] + width / 2, box[1] + height / 2))
+    found = Detection('left', box, only_tip((box[0] + width / 2, box[1] + height / 2)))
 
     back = detection_turned_back(found, turns, (7, 3, 40, 20))
     assert back.box == pytest.approx((7 + x, 3 + y, 7 + x + 2 * side, 3 + y + side))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.ros.node.health import (
-    Tally,
+    EventCounter,
     Window,
     camera_problems,
     model_problems,
@@ -81,13 +81,13 @@ def test_a_malformed_renaming_is_refused(text):
 
 
 @given(st.lists(st.lists(st.sampled_from(['lost', 'received']))))
-def test_a_tally_counts_each_event_in_one_window_and_in_the_totals(windows):
-    tally, totals = Tally(), Counter()
+def test_a_counter_has_each_event_in_one_window_and_in_the_totals(windows):
+    counter, totals = EventCounter(), Counter()
     for events in windows:
         for event in events:
-            tally.add(event)
+            counter.add(event)
         totals.update(events)
-        window = tally.take()
+        window = counter.take()
         assert window.counts == Counter(events) and window.totals == totals
 
 

@@ -17,6 +17,8 @@ from surgtool_detector import Detector
 from surgtool_detector.data.messages.detections import read_detections
 from surgtool_detector.data.messages.images import decode_image
 
+pytestmark = pytest.mark.slow
+
 RGB, LABELS = scene_frame()
 
 

@@ -20,6 +20,8 @@ from surgtool_detector.ros.tools.program import Program
 from surgtool_detector.ros.tools.replay import replay
 from surgtool_detector.ros.tools.session import Inbox, background_node
 
+pytestmark = pytest.mark.slow
+
 STAMPS = [5_000_000_007, 5_100_000_000, 5_100_000_000, 4_000_000_000]
 """One repeats, and one goes back."""
 

@@ -12,6 +12,8 @@ from vision_msgs.msg import Detection2DArray
 from surgtool_detector import Detector
 from surgtool_detector.ros.node.parameters import SPECS
 
+pytestmark = pytest.mark.slow
+
 RGB, _ = scene_frame()
 
 

@@ -47,6 +47,7 @@ def test_the_chosen_reliability_suits_the_cameras(offered, current, silent_for):
         assert (chosen == current) == (silent_for < 1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec('launch_ros'), reason='launch_ros has no wheel')
 def test_the_launch_file_passes_its_arguments_to_a_node_in_a_namespace():
     arguments = ['namespace:=rig', 'image:=/rig/eye', 'rename:=left=PSM2,right=PSM1', 'max_age:=0']

@@ -20,6 +20,8 @@ from surgtool_detector.ros.tools.player import Player
 from surgtool_detector.ros.tools.program import DETECTOR, Program, ros_arguments
 from surgtool_detector.ros.tools.session import background_node
 
+pytestmark = pytest.mark.slow
+
 RGB, _ = scene_frame()
 HD = cv2.resize(RGB, (1920, 1080))
 

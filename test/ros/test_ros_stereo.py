@@ -21,10 +21,12 @@ from visualization_msgs.msg import Marker, MarkerArray
 from surgtool_detector.core.records import REGION_95
 from surgtool_detector.data.messages.detections import make_header
 from surgtool_detector.ros.conversions import message_type
-from surgtool_detector.ros.node.stereo_node import STEREO_SPECS, StereoNode
+from surgtool_detector.ros.node.parameters import STEREO_SPECS
 from surgtool_detector.ros.tools.player import Player
 from surgtool_detector.ros.tools.program import Program, ros_arguments
 from surgtool_detector.ros.tools.session import background_node
+
+pytestmark = pytest.mark.slow
 
 PERIOD, SKEW = 33_000_000, 3_000_000
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -95,7 +97,7 @@ def neither(boxes):
 
 
 def stereo_node(**parameters):
-    return node_in_thread('left/image', StereoNode, **parameters)
+    return node_in_thread('left/image', stereo=True, **parameters)
 
 
 @pytest.fixture(scope='module')

@@ -156,12 +156,12 @@ def _arguments(topic, parameters):
 
 
 @contextmanager
-def node_in_thread(topic='image', kind=DetectorNode, **parameters):
+def node_in_thread(topic='image', stereo=False, **parameters):
     """The node in this process, where a test can slow or break its model."""
     namespace, arguments = _arguments(topic, parameters)
 
     def make(context):
-        node = kind(threading.Event(), context=context, cli_args=arguments)
+        node = DetectorNode(threading.Event(), stereo, context=context, cli_args=arguments)
         assert node.autostart()
         return node
 

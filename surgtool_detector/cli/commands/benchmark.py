@@ -67,15 +67,15 @@ def _model_alone(weights: Path | None, device: str, sizes: Row, seconds: float) 
 def _over_ros(weights: Path | None, device: str, sizes: Row, seconds: float) -> Row:
     from surgtool_detector.core.progress import progress
     from surgtool_detector.evaluation.timing import sample_frames
-    from surgtool_detector.ros.tools.benchmark import Stopwatch
+    from surgtool_detector.ros.tools.benchmark import LatencyMeter
+    from surgtool_detector.ros.tools.harness import running_detector
     from surgtool_detector.ros.tools.program import ending_on_sigterm
-    from surgtool_detector.ros.tools.rig import running_detector
 
     rows, held = [], {}
-    with ending_on_sigterm(), running_detector({'weights': weights, 'device': device}) as rig:
-        stopwatch = Stopwatch(rig)
+    with ending_on_sigterm(), running_detector({'weights': weights, 'device': device}) as harness:
+        meter = LatencyMeter(harness)
         for name, size in progress(sizes.items(), 'Timing over ROS', len(sizes)):
-            runs = list(stopwatch.climb(sample_frames(size), seconds))
+            runs = list(meter.climb(sample_frames(size), seconds))
             held[name] = max((run.rate for run in runs if run.held), default=None)
             rows += [
                 {

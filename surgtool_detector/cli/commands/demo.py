@@ -12,7 +12,7 @@ from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
 from surgtool_detector.core.errors import SurgtoolError
 
 if TYPE_CHECKING:
-    from surgtool_detector.ros.tools.demo import Heard
+    from surgtool_detector.ros.tools.demo import Reply
 
 
 def demo(
@@ -38,8 +38,8 @@ def demo(
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.model.info import read_info, weights_path
     from surgtool_detector.ros.tools.demo import draw, listen, write_scene
+    from surgtool_detector.ros.tools.harness import running_detector
     from surgtool_detector.ros.tools.program import ending_on_sigterm
-    from surgtool_detector.ros.tools.rig import running_detector
 
     info, video = read_info(weights_path(weights)), out / 'annotated.mp4'
     if source and source.resolve() == video.resolve():
@@ -50,17 +50,17 @@ def demo(
         opened = open_source(source or write_scene(Path(scratch, 'scene.mp4'), seconds), topic)
         out.mkdir(parents=True, exist_ok=True)
         print('Starting the node; the first time, it compiles the model', flush=True)
-        with running_detector(parameters) as rig:
-            print(rig.detector.output.strip(), flush=True)
-            heard = listen(rig, opened, info, _tell)
+        with running_detector(parameters) as harness:
+            print(harness.detector.output.strip(), flush=True)
+            heard = listen(harness, opened, info, _tell)
             if all(each.latency_ms is None for each in heard):
-                raise SurgtoolError(f'no frame was answered: {rig.detector.last_words}')
+                raise SurgtoolError(f'no frame was answered: {harness.detector.last_words}')
         _sum_up(heard, len(info.classes))
         draw(opened, heard, info.classes, video)
     print(f'Annotated video: {video}')
 
 
-def _tell(heard: Sequence[Heard]) -> None:
+def _tell(heard: Sequence[Reply]) -> None:
     answered = [each for each in heard if each.latency_ms is not None]
     line = f'frame {heard[-1].index:5}  {len(answered):2}/{len(heard)} answered'
     if answered:
@@ -72,7 +72,7 @@ def _tell(heard: Sequence[Heard]) -> None:
     print(line, flush=True)
 
 
-def _sum_up(heard: Sequence[Heard], classes: int) -> None:
+def _sum_up(heard: Sequence[Reply], classes: int) -> None:
     from surgtool_detector.evaluation.metrics import latency_percentiles
 
     latencies = [each.latency_ms for each in heard if each.latency_ms is not None]

@@ -36,7 +36,7 @@ def play(
     require_ros()
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.data.sources.bag import BagSource
-    from surgtool_detector.ros import player
+    from surgtool_detector.ros.tools import player
     from surgtool_detector.ros.tools.program import ending_on_sigterm
 
     opened = open_source(source, topic)

@@ -57,39 +57,33 @@ def predict(
 
     With a right eye, SOURCE is the left one, and the table gains each tip's x, y and z in metres.
     """
-    from surgtool_detector.data.sources import open_source
-    from surgtool_detector.inference.stereo.recordings import open_stereo
+    from surgtool_detector.data.sources import Source, open_source
+    from surgtool_detector.inference.stereo.recordings import StereoRecording, open_stereo
 
     # Before the slow imports, so that a typo fails at once.
-    recording = None
+    recording: Source | StereoRecording
     if side_by_side and (right or right_topic):
         raise SurgtoolError('--side-by-side takes both eyes from SOURCE: give no other right eye')
     if right or right_topic or side_by_side:
         recording = open_stereo(source, right, topic, right_topic, stream)
-        rig = recording.rig(calibration, rectified)
+        recording.calibrate(calibration, rectified)
     elif calibration or rectified is not None:
         raise SurgtoolError(
             'positions need a right eye: give --right, --right-topic or --side-by-side'
         )
     else:
-        frames = open_source(source, topic, stream)
+        recording = open_source(source, topic, stream)
 
-    from surgtool_detector.inference import offline as prediction
+    from surgtool_detector.inference import offline
     from surgtool_detector.inference.detector import Detector
-    from surgtool_detector.inference.stereo.detector import StereoDetector
 
     detector = Detector(weights, device, threshold)
-    if recording:
-        stereo = StereoDetector(detector=detector)
-        stereo.rig = rig
-        done = prediction.predict_stereo(stereo, recording, out, video=video, bag=bag)
-    else:
-        done = prediction.predict(detector, frames, out, video=video, bag=bag)
+    done = offline.predict(detector, recording, out, video=video, bag=bag)
     typer.echo(
         f'{done.detections} detections in {done.frames} frames, '
         f'at {done.frames / done.seconds:.0f} frames a second on {detector.device}'
     )
-    if recording:
+    if isinstance(recording, StereoRecording):
         typer.echo(f'{done.detections - done.unmeasured.total()} have a position')
     for reason, count in done.unmeasured.most_common():
         typer.echo(f'{count} have none, because {reason}')

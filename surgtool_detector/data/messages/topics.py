@@ -1,13 +1,22 @@
-"""Topic names."""
+"""The names of the node's topics and service."""
 
 import re
 from collections.abc import Sequence
 
 DETECTIONS_TOPIC = 'instruments/detections'
 TIPS_TOPIC = 'instruments/tips'
+OVERLAY_TOPIC = 'instruments/overlay'
+MARKERS_TOPIC = 'instruments/markers'
+POINTS_TOPIC = 'instruments/points'
+"""Each id has a topic under this."""
+RESET_SERVICE = 'instruments/reset'
 
 _LONGEST_TOKEN = 64
 """Leaves room for a namespace within the middleware's limit on a whole name."""
+
+
+def heatmap_topics(classes: Sequence[str]) -> list[str]:
+    return [f'instruments/heatmaps/{token}' for token in topic_tokens(classes)]
 
 
 def topic_tokens(classes: Sequence[str]) -> list[str]:

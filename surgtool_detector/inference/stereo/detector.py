@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import check_picture, well_inside
+from surgtool_detector.core.geometry import check_picture
 from surgtool_detector.core.records import Detection, Picture, Position, Result
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.stereo.calibration import Calibration, make_rig
@@ -92,29 +92,20 @@ class StereoDetector:
         elapsed: float,
         skew: float,
     ) -> list[Position | str]:
-        rig = self.rig
+        rig, detector = self.rig, self.detector
         if rig is None or right is None or not detections:
             return [UNPAIRED if rig else UNCALIBRATED] * len(detections)
         try:
             rig.check_sizes(left, right)
-            others = self.detector.other_eye(right)
+            lowest = min(detector.threshold, detector.default_threshold)
+            others = detector.predictor(right, lowest, detector.crop, detector.turns).detections
         except SurgtoolError as error:
             return [str(error)] * len(detections)
         return [
             triangulate(rig, each, skew * self._speed(rig, each, elapsed))
             if isinstance(each, Match)
             else each
-            for each in match(rig, (left, right), *map(self._tips_in_crop, (detections, others)))
-        ]
-
-    def _tips_in_crop(self, detections: list[Detection]) -> list[Detection]:
-        """A tip beyond the crop is placed on its edge, which is nothing to measure."""
-        crop = self.detector.crop
-        if crop is None:
-            return detections
-        return [
-            each if each.tip and well_inside(each.tip, crop) else replace(each, keypoints={})
-            for each in detections
+            for each in match(rig, (left, right), detections, others, detector.crop)
         ]
 
     def _speed(self, rig: Rig, found: Match, elapsed: float) -> float:

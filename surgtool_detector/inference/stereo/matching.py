@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surgtool_detector.core.geometry import well_inside
+from surgtool_detector.core.geometry import Region, well_inside
 from surgtool_detector.core.records import Detection, Floats, Picture, Point
 from surgtool_detector.inference.stereo.alignment import REACH, SIDE, WIDE, align
 from surgtool_detector.inference.stereo.rig import Eye, Rig
@@ -21,19 +21,19 @@ UNLIKE = 'the instrument does not look the same in both eyes'
 AMBIGUOUS = 'two instruments look too alike to tell apart'
 
 MIN_CORRELATION = 0.55
-MAX_RISE = 0.005
+MAX_EPIPOLAR_ERROR = 0.005
 """How far a match may lie off its epipolar line, as a share of the picture's width."""
 _MARGIN = 0.1
 """The lead in correlation that a match needs over a rival."""
 _ROW = 0.3
-"""How far two sightings' rows may differ before the pictures are compared, in box diagonals."""
+"""How far the two eyes' rows may differ before the pictures are compared, in box diagonals."""
 _PATCH = 0.7
 """The patch's side, in box diagonals."""
 _TOWARDS_TIP = 0.2
 """Where the patch's centre lies, from the box's centre to the tip."""
 
 
-class Sighting(NamedTuple):
+class DetectionRays(NamedTuple):
     """A detection in rays."""
 
     detection: Detection
@@ -47,8 +47,8 @@ class Sighting(NamedTuple):
 class Match(NamedTuple):
     """One instrument in both eyes. All lengths are in rays."""
 
-    left: Sighting
-    right: Sighting
+    left: DetectionRays
+    right: DetectionRays
     disparity: float
     """At the left eye's tip."""
     variance: float
@@ -65,17 +65,20 @@ def match(
     pictures: tuple[Picture, Picture],
     left: Sequence[Detection],
     right: Sequence[Detection],
+    crop: Region | None = None,
 ) -> list[Match | str]:
     """For each detection in the left eye, its match or the reason why it has none.
 
     Ids play no part: two eyes can number two instruments of one class in different orders.
     """
-    others = [seen for each in right if (seen := sight(rig.right, each))]
+    others = [seen for each in right if (seen := to_rays(rig.right, each, crop))]
     found: list[Match | str] = []
     for detection in left:
-        kin = [each for each in others if each.detection.instrument == detection.instrument]
-        outcome = _best(rig, pictures, sight(rig.left, detection), kin)
-        some_unseen = len(kin) < sum(each.instrument == detection.instrument for each in left)
+        same_class = [each for each in others if each.detection.instrument == detection.instrument]
+        outcome = _best(rig, pictures, to_rays(rig.left, detection, crop), same_class)
+        some_unseen = len(same_class) < sum(
+            each.instrument == detection.instrument for each in left
+        )
         found.append(ONE_EYE if outcome == OFF_LINE and some_unseen else outcome)
     matches = [each for each in found if isinstance(each, Match)]
     return [
@@ -84,10 +87,10 @@ def match(
     ]
 
 
-def sight(eye: Eye, detection: Detection) -> Sighting | None:
-    """Return None unless the tip lies inside the picture."""
+def to_rays(eye: Eye, detection: Detection, crop: Region | None) -> DetectionRays | None:
+    """None unless the tip is inside the searched area: the model puts one beyond on its edge."""
     tip, (x1, y1, x2, y2) = detection.tip, detection.box
-    if tip is None or not well_inside(tip, (0, 0, *eye.size)):
+    if tip is None or not well_inside(tip, crop or (0, 0, *eye.size)):
         return None
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
     focus = x + _TOWARDS_TIP * (tip[0] - x), y + _TOWARDS_TIP * (tip[1] - y)
@@ -96,15 +99,18 @@ def sight(eye: Eye, detection: Detection) -> Sighting | None:
     # Beyond the part of the picture that it was fitted to, a lens model can give anything.
     if not 0 < extent < 4 * max(eye.size) / eye.focal:
         return None
-    return Sighting(detection, tuple(tip_ray), tuple(focus_ray), extent)
+    return DetectionRays(detection, tuple(tip_ray), tuple(focus_ray), extent)
 
 
 def _best(
-    rig: Rig, pictures: tuple[Picture, Picture], left: Sighting | None, kin: list[Sighting]
+    rig: Rig,
+    pictures: tuple[Picture, Picture],
+    left: DetectionRays | None,
+    same_class: list[DetectionRays],
 ) -> Match | str:
     if left is None:
         return NO_TIP
-    level = [each for each in kin if abs(each.focus[1] - left.focus[1]) < _ROW * left.extent]
+    level = [each for each in same_class if abs(each.focus[1] - left.focus[1]) < _ROW * left.extent]
     if not level:
         return OFF_LINE
     tried = (_refine(rig, pictures, left, each) for each in level)
@@ -112,7 +118,7 @@ def _best(
     if not fits or fits[0].correlation < MIN_CORRELATION:
         return UNLIKE
     best = fits[0]
-    if abs(best.rise) * rig.left.focal > MAX_RISE * rig.left.size[0]:
+    if abs(best.rise) * rig.left.focal > MAX_EPIPOLAR_ERROR * rig.left.size[0]:
         return OFF_LINE
     for rival in fits[1:]:
         # Two boxes on one instrument lead to the same place, and are no rivals.
@@ -123,7 +129,7 @@ def _best(
 
 
 def _refine(
-    rig: Rig, pictures: tuple[Picture, Picture], left: Sighting, right: Sighting
+    rig: Rig, pictures: tuple[Picture, Picture], left: DetectionRays, right: DetectionRays
 ) -> Match | None:
     """Search the pictures along the epipolar line, round where the right eye saw the wrist."""
     step = _PATCH * left.extent / SIDE

@@ -21,11 +21,12 @@ from surgtool_detector.inference.stereo.rig import Rig
 _INFO_TYPE = 'sensor_msgs/msg/CameraInfo'
 
 
-@dataclass(frozen=True)
+@dataclass
 class StereoRecording:
     left: Source
     right: Source | None
     """None where the right eye is the right half of each frame of `left`."""
+    rig: Rig | None = None
 
     def pairs(self) -> Iterator[tuple[Frame, Frame | None]]:
         """Each left frame, with the right frame that was taken with it, if there is one."""
@@ -40,8 +41,8 @@ class StereoRecording:
                 right = next(rights, None)
                 yield from pairer.add_right(right.stamp_ns, right) if right else pairer.give_up()
 
-    def rig(self, files: tuple[Path, Path] | None = None, rectified: bool | None = None) -> Rig:
-        """The rig from two calibration files or else a bag's `camera_info`, if it suits the frames.
+    def calibrate(self, files: tuple[Path, Path] | None, rectified: bool | None) -> None:
+        """Set `rig` from two calibration files or a bag's `camera_info`, if it suits the frames.
 
         Unless `rectified` says otherwise, pictures are raw, but for a topic named as rectified.
         """
@@ -50,11 +51,10 @@ class StereoRecording:
             rectified = are_rectified(*(e.topic if isinstance(e, BagSource) else '' for e in eyes))
         left, right = map(Calibration.from_file, files) if files else map(_recorded, eyes)
         with located(' and '.join(map(str, files)) if files else self.left.path):
-            rig = make_rig(left, right, rectified)
+            self.rig = make_rig(left, right, rectified)
         first = next(self.left.frames())
         one, other = (first, next(self.right.frames())) if self.right else self._halves(first)
-        rig.check_sizes(one.rgb, other.rgb)
-        return rig
+        self.rig.check_sizes(one.rgb, other.rgb)
 
     def _halves(self, frame: Frame) -> tuple[Frame, Frame]:
         half, odd = divmod(frame.rgb.shape[1], 2)

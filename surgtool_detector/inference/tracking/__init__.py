@@ -1,6 +1,6 @@
-"""From detections to identities: motion links frames, and a roster names what it links."""
+"""From detections to identities: motion links frames, and an id pool names what it links."""
 
-from surgtool_detector.inference.tracking.roll import RollGauge
+from surgtool_detector.inference.tracking.roll import RollEstimator
 from surgtool_detector.inference.tracking.tracker import Tracker
 
-__all__ = ['RollGauge', 'Tracker']
+__all__ = ['RollEstimator', 'Tracker']

@@ -9,16 +9,16 @@ import cv2
 import numpy as np
 
 from surgtool_detector.core.records import Picture
-from surgtool_detector.inference.tracking.clock import Clock
+from surgtool_detector.inference.tracking.motion import Clock
 
 INTERVAL = 0.15
-"""Seconds between looks at the picture, while the camera rests."""
+"""Seconds between measurements, while the camera rests."""
 TURN_AT = 50.0
 """Degrees of roll from the current quarter turn at which the next is taken."""
 LEAK = 0.1
 """Degrees a second by which a small roll is forgotten, so that errors can't add up to a turn."""
 CUT_AFTER = 3
-"""Steady looks at an unknown view, after which it is taken to be upright."""
+"""Measurements of a steady but unknown view, after which it is taken to be upright."""
 PATIENCE = 3.0
 """Seconds for which a roll is kept while nothing can be made out."""
 _SIDE = 96
@@ -26,7 +26,7 @@ _MIN_CORNERS = 6
 _MIN_LIKENESS = 0.35
 
 
-class RollGauge:
+class RollEstimator:
     """Adds up the rotation between small grey copies of the picture's middle."""
 
     def __init__(self) -> None:
@@ -36,20 +36,20 @@ class RollGauge:
         """Take the next picture to be upright."""
         self.degrees = 0.0
         """How far the scene has turned clockwise in the picture."""
-        self.adrift = False
+        self.lost = False
         """Whether the view was lost while turned. Which way is up is then unknown until a reset."""
         self._turns = 0
         self._clock = Clock()
         self._reference: np.ndarray | None = None
         self._previous: np.ndarray | None = None
-        self._waited = self._lost = 0.0
+        self._waited = self._unmatched_for = 0.0
         self._interval = 0.0
         self._steady_looks = 0
 
     def update(self, rgb: Picture, stamp: float | None = None) -> int:
         """Return the quarter turns anticlockwise, 0 to 3, that bring this picture upright."""
         self._waited += self._clock.step(stamp)
-        if self._waited >= self._interval and not self.adrift:
+        if self._waited >= self._interval and not self.lost:
             self._look(_thumbnail(rgb), min(self._waited, 1.0))
             self._waited = 0.0
             if abs(self.degrees - 90 * self._turns) > TURN_AT:
@@ -60,11 +60,15 @@ class RollGauge:
         self._interval = INTERVAL
         motion = _motion(self._reference, view)
         if motion is None:
-            self._lost += elapsed
+            self._unmatched_for += elapsed
             self._steady_looks = self._steady_looks + 1 if _motion(self._previous, view) else 0
-            if self._reference is None or self._steady_looks >= CUT_AFTER or self._lost > PATIENCE:
+            if (
+                self._reference is None
+                or self._steady_looks >= CUT_AFTER
+                or self._unmatched_for > PATIENCE
+            ):
                 # Counting on from here would take the way back to upright for a new roll.
-                self.adrift = self._turns % 4 != 0
+                self.lost = self._turns % 4 != 0
                 self.degrees = 0.0
                 self._anchor(view)
         else:
@@ -72,7 +76,7 @@ class RollGauge:
             if abs(motion.degrees) > 1 or motion.shift > 2 or motion.likeness < 0.7:
                 self.degrees += motion.degrees
                 self._anchor(view)
-            self._lost, self._steady_looks = 0.0, 0
+            self._unmatched_for, self._steady_looks = 0.0, 0
             if abs(motion.degrees) > 2 or motion.shift > 4:
                 self._interval = INTERVAL / 3
             if self._turns % 4 == 0:
@@ -81,7 +85,7 @@ class RollGauge:
         self._previous = view
 
     def _anchor(self, view: np.ndarray) -> None:
-        self._reference, self._lost, self._steady_looks = view, 0.0, 0
+        self._reference, self._unmatched_for, self._steady_looks = view, 0.0, 0
 
 
 class _Motion(NamedTuple):
@@ -129,5 +133,5 @@ def _motion(before: np.ndarray | None, after: np.ndarray) -> _Motion | None:
 
 
 def _detail(view: np.ndarray) -> np.ndarray:
-    """Fine structure alone, clipped so that glare and instruments don't outweigh the ground."""
+    """Fine structure alone, clipped so that glare and instruments don't outweigh the background."""
     return np.clip(view.astype(np.float32) - cv2.blur(view, (9, 9)), -4, 4)

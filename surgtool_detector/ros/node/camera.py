@@ -7,9 +7,15 @@ from typing import Any, NamedTuple
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
-from surgtool_detector.ros.node.health import Status, Tally, camera_problems
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Region, cut
+from surgtool_detector.core.records import Picture
+from surgtool_detector.data.messages.detections import NANOSECONDS, stamp_ns
+from surgtool_detector.data.messages.images import decode_image
+from surgtool_detector.ros.node.health import EventCounter, Status, camera_problems
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -29,10 +35,32 @@ class Arrival(NamedTuple):
     """An Image or a CompressedImage."""
     time: float
     """On the monotonic clock."""
-    tally: Tally
-    """The camera's, to which whoever decodes the frame adds 'usable' or 'refused'."""
+    events: EventCounter
+    """The camera's."""
     partner: Any = None
     """In stereo, the right eye's arrival that goes with this one."""
+
+    @property
+    def stamp(self) -> float:
+        """The header's, in seconds."""
+        return stamp_ns(self.message.header) / NANOSECONDS
+
+    def decode(self, crop: Region | None = None) -> 'Picture | None':
+        """Return the whole picture, or count it as refused if it is broken or lacks `crop`."""
+        try:
+            rgb = decode_image(self.message)
+            if crop:
+                cut(rgb, crop)
+        except SurgtoolError as error:
+            self.events.add('refused', str(error))
+            return None
+        self.events.add('usable')
+        return rgb
+
+
+def steady_timer(node: Node, period: float, callback: Callable[[], None]) -> Timer:
+    """A timer on the steady clock, since simulated time may stand still."""
+    return node.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
 def choose_reliable(offered: set[bool], current: bool, silent_for: float) -> bool:
@@ -51,7 +79,7 @@ class Camera:
     """Hands each message on `topic` to `deliver`, on the executor's thread."""
 
     def __init__(self, node: Node, topic: str, deliver: Callable[[Arrival], None]) -> None:
-        self._tally = Tally()
+        self._events = EventCounter()
         self.topic = node.resolve_topic_name(topic)
         self._node = node
         self._name = topic
@@ -62,37 +90,35 @@ class Camera:
         self._subscription: Any = None
         self._heard = self._subscribed = time.monotonic()
         self._follow()
-        self._timer = node.create_timer(
-            LOOK_EVERY, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        self._timer = steady_timer(node, LOOK_EVERY, self._follow)
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
         self._node.destroy_subscription(self._subscription)
 
     def status(self) -> Status:
-        window = self._tally.take()
+        window = self._events.take()
         silent_for = time.monotonic() - self._heard
         argument = self._name.partition('/')[0]
         problems = camera_problems(
             self.topic, window, silent_for, self._published_types, self._type, argument
         )
-        values: dict[str, object] = {
+        values = {
             'topic': self.topic,
             'reliability': 'reliable' if self._reliable else 'best effort',
             'input_hz': window.rate('received'),
-            **{event: window.totals[event] for event in ('received', 'lost', 'refused')},
+            **window.total('received', 'lost', 'refused'),
         }
         summary = 'ok' if window.totals['received'] else 'waiting for the first frame'
         return Status(self._name, problems, values, summary)
 
     def _receive(self, message: Any) -> None:
         self._heard = time.monotonic()
-        self._tally.add('received')
-        self._deliver(Arrival(message, self._heard, self._tally))
+        self._events.add('received')
+        self._deliver(Arrival(message, self._heard, self._events))
 
     def _lose(self, event: Any) -> None:
-        self._tally.add('lost', count=event.total_count_change)
+        self._events.add('lost', count=event.total_count_change)
 
     def _follow(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self._name)

@@ -44,10 +44,13 @@ class Window:
     reasons: dict[str, str] = field(default_factory=dict)
     times: dict[str, list[float]] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)
-    """Since the tally began."""
+    """Since counting began."""
 
     def rate(self, event: str) -> float:
         return round(self.counts[event] / self.seconds, 1)
+
+    def total(self, *events: str) -> dict[str, object]:
+        return {event: self.totals[event] for event in events}
 
     def milliseconds(self, name: str) -> dict[str, object]:
         times = self.times.get(name, [float('nan')])
@@ -57,7 +60,7 @@ class Window:
         }
 
 
-class Tally:
+class EventCounter:
     """Counts events from any thread."""
 
     def __init__(self) -> None:

@@ -1,64 +1,102 @@
-"""The detector node: a camera, a thread that owns the model, and the outputs."""
+"""The detector node: its lifecycle, its reset service, and a report on its health every second."""
 
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from lifecycle_msgs.srv import ChangeState
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
-from surgtool_detector.ros.names import RESET_SERVICE
-from surgtool_detector.ros.node.camera import Camera
-from surgtool_detector.ros.node.health import Status
-from surgtool_detector.ros.node.lifecycle import ManagedNode
-from surgtool_detector.ros.node.parameters import Parameters
+from surgtool_detector.data.messages.topics import RESET_SERVICE
+from surgtool_detector.ros.dependencies import explain
+from surgtool_detector.ros.node.camera import steady_timer
+from surgtool_detector.ros.node.diagnostics import Diagnostics
+from surgtool_detector.ros.node.health import Problem, Status
+from surgtool_detector.ros.node.parameters import SPECS, STEREO_SPECS, Parameters
 from surgtool_detector.ros.node.pipeline import Pipeline
 from surgtool_detector.ros.transport import release_memory
 
 
-class DetectorNode(ManagedNode):
-    """Answers the newest frame on `image`, on the topics under `instruments/`."""
+class DetectorNode(LifecycleNode):
+    """Answers the newest frame of one camera, or of a `stereo` pair, under `instruments/`.
 
-    def __init__(self, stopping: threading.Event, **options: Any) -> None:
-        super().__init__('surgtool_detector', stopping, **options)
-        self.parameters = self.make_parameters()
+    `stopping` is set when the process is asked to end, and long steps give up on it.
+    """
+
+    def __init__(self, stopping: threading.Event, stereo: bool = False, **options: Any) -> None:
+        super().__init__('surgtool_detector', **options)
+        self._stopping, self._stereo = stopping, stereo
+        self._state, self._refusal = 'unconfigured', ''
         self._pipeline: Pipeline | None = None
-        self._cameras: list[Camera] = []
+        self._diagnostics = Diagnostics(self)
+        self.parameters = Parameters(self, SPECS | STEREO_SPECS if stereo else SPECS)
         self.create_service(Trigger, RESET_SERVICE, self._reset)
-
-    def make_parameters(self) -> Parameters:
-        return Parameters(self)
+        steady_timer(self, 1.0, self._report)
+        for service in self.services:
+            if service.srv_type is ChangeState:
+                service.callback = partial(self._change_state, service.callback)
 
     def autostart(self) -> bool:
-        """Start, unless a manager is to do that. Return False if starting failed."""
-        return not self.parameters.settings.autostart or self.start()
+        """Configure and activate, unless a manager is to do that. Return False if either failed."""
+        steps = self.trigger_configure, self.trigger_activate
+        started = (step() == TransitionCallbackReturn.SUCCESS for step in steps)
+        return not self.parameters.settings.autostart or all(started)
 
-    def configure(self) -> None:
-        self._pipeline = Pipeline(self, self.parameters)
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._enter('inactive', self._load, undo=self._release)
 
-    def listen(self, pipeline: Pipeline) -> list[Camera]:
-        """Subscribe to the cameras that feed `pipeline`."""
-        return [Camera(self, 'image', pipeline.offer)]
-
-    def activate(self) -> None:
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         assert self._pipeline
-        self._pipeline.outputs.enable(True)
-        self._cameras = self.listen(self._pipeline)
-        self.get_logger().info(f'listening on {", ".join(c.topic for c in self._cameras)}')
+        return self._enter('active', self._pipeline.start, undo=self._pipeline.stop)
 
-    def deactivate(self) -> None:
-        while self._cameras:
-            self._cameras.pop().close()
-        if self._pipeline:
-            self._pipeline.outputs.enable(False)
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        assert self._pipeline
+        return self._enter('inactive', self._pipeline.stop)
 
-    def cleanup(self) -> None:
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._enter('unconfigured', self._release)
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._enter('finalized', self._release)
+
+    def destroy_node(self) -> None:
+        self._release()
+        super().destroy_node()
+        # rclpy forgets this, so the node would live on and leave its shared memory in /dev/shm.
+        self._state_machine.destroy_when_not_in_use()
+
+    def _load(self) -> None:
+        self._pipeline = Pipeline(self, self.parameters, self._stereo, self._stopping)
+
+    def _release(self) -> None:
         if self._pipeline:
             self._pipeline.close()
         self._pipeline = None
         release_memory()
 
-    def statuses(self) -> list[Status]:
-        assert self._pipeline
-        return [*(camera.status() for camera in self._cameras), self._pipeline.status()]
+    def _enter(
+        self, state: str, step: Callable[[], None], undo: Callable[[], None] = lambda: None
+    ) -> TransitionCallbackReturn:
+        try:
+            step()
+        except Exception as error:  # rclpy would swallow it without a word
+            self._refusal = explain(error)
+            if not self._stopping.is_set():
+                self.get_logger().error(self._refusal)
+            undo()
+            return TransitionCallbackReturn.FAILURE
+        self._state, self._refusal = state, ''
+        return TransitionCallbackReturn.SUCCESS
+
+    def _change_state(self, change: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
+        try:
+            return change(request, response)
+        except RuntimeError:  # rclpy would let a transition that doesn't apply end the process
+            self.get_logger().warning(f'no transition {request.transition.id} while {self._state}')
+            response.success = False
+            return response
 
     def _reset(self, request: Any, response: Any) -> Any:
         if self._pipeline:
@@ -66,3 +104,10 @@ class DetectorNode(ManagedNode):
         response.success = self._pipeline is not None
         response.message = 'ids start afresh' if response.success else 'the node is unconfigured'
         return response
+
+    def _report(self) -> None:
+        if self._pipeline and self._state == 'active':
+            self._diagnostics.publish(self._pipeline.statuses())
+            return
+        problems = [Problem('transition', self._refusal, severe=True)] if self._refusal else []
+        self._diagnostics.publish([Status('model', problems, summary=self._state)], log=False)

@@ -2,22 +2,29 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import cv2
+from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
+from visualization_msgs.msg import MarkerArray
 
 from surgtool_detector.core.drawing import annotate
 from surgtool_detector.core.records import Picture, Result
-from surgtool_detector.data.messages.detections import detections_message, tips_message
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.messages import topics
+from surgtool_detector.data.messages.detections import (
+    detections_message,
+    point_message,
+    tips_message,
+)
+from surgtool_detector.data.messages.markers import markers_message
+from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.ros.conversions import image_message, message_type
-from surgtool_detector.ros.names import OVERLAY_TOPIC, heatmap_topics
 from surgtool_detector.ros.node.worker import Worker
 
 
@@ -32,38 +39,36 @@ class Answer(NamedTuple):
 class Outputs:
     """Publishes answers from any thread, while enabled. Extras are made only for a subscriber."""
 
-    def __init__(
-        self,
-        node: Node,
-        classes: Sequence[str],
-        has_tips: bool,
-        failed: Callable[[Exception], None],
-    ) -> None:
-        self._node = node
-        self._classes = classes
+    def __init__(self, node: Node, info: ModelInfo, failed: Callable[[Exception], None]) -> None:
+        self._node, self._classes = node, info.classes
         self._lock = threading.Lock()
         self._overlay_lock = threading.Lock()  # Its own, as sending a large picture is slow.
         self._enabled = False
         self._boxes: Detection2DArray | None = None
         self._publishers: list[Publisher] = []
-        self._detections = self.advertise(Detection2DArray, DETECTIONS_TOPIC)
-        self._tips = self.advertise(Detection2DArray, TIPS_TOPIC) if has_tips else None
-        self._heatmaps = [self.advertise(Image, topic) for topic in heatmap_topics(classes)]
-        self._overlay = self.advertise(Image, OVERLAY_TOPIC)
+        self._detections = self._advertise(Detection2DArray, topics.DETECTIONS_TOPIC)
+        self._extras: dict[Publisher, Callable[..., Any]] = {}
+        """Each with the function that makes its message from a frame's detections."""
+        if info.has_tips:
+            self._extras[self._advertise(Detection2DArray, topics.TIPS_TOPIC)] = tips_message
+        self._heatmaps = [self._advertise(Image, t) for t in topics.heatmap_topics(info.classes)]
+        self._overlay = self._advertise(Image, topics.OVERLAY_TOPIC)
+        self._points: dict[str, Publisher] = {}
+        self._tokens: list[str] = []
         # Drawing can take longer than the model, and a viewer must not hold up a controller.
         self._painter = Worker('overlay', self._paint, failed)
 
-    def advertise(self, kind: type, topic: str) -> Publisher:
-        """Add a topic for `send`: reliable, with depth 1."""
-        self._publishers.append(self._node.create_publisher(kind, topic, 1))
-        return self._publishers[-1]
+    def advertise_positions(self, ids: Iterable[str]) -> None:
+        """Add markers, and a point topic for each of `ids`. Others get one when first measured."""
+        self._extras[self._advertise(MarkerArray, topics.MARKERS_TOPIC)] = markers_message
+        for name in ids:
+            self._point_publisher(name)
 
     def enable(self, enabled: bool) -> None:
         with self._overlay_lock, self._lock:
             self._enabled = enabled
 
     def close(self) -> None:
-        self.enable(False)
         self._painter.stop(timeout=0.5)
         for publisher in self._publishers:
             self._node.destroy_publisher(publisher)
@@ -72,24 +77,42 @@ class Outputs:
         """Return whether they were in time. Call it from one thread only."""
         header, _, result, deadline = answer
         self._boxes = detections_message(result.detections, header, message_type, self._boxes)
-        return self.send(self._detections, self._boxes, deadline)
+        return self._send(self._detections, self._boxes, deadline)
 
     def publish_extras(self, answer: Answer) -> None:
         header, _, result, deadline = answer
-        if self._tips and self.wanted(self._tips):
-            self.send(self._tips, tips_message(result.detections, header, message_type), deadline)
+        for each in result.detections:
+            if each.position:
+                point = PointStamped(
+                    header=header, point=point_message(each.position, message_type)
+                )
+                self._send(self._point_publisher(each.id), point, deadline)
+        for publisher, build in self._extras.items():
+            if self._wanted(publisher):
+                self._send(publisher, build(result.detections, header, message_type), deadline)
         for publisher, heatmap in zip(self._heatmaps, result.heatmaps, strict=True):
-            if self.wanted(publisher):
+            if self._wanted(publisher):
                 levels = cv2.convertScaleAbs(heatmap, alpha=255)
-                self.send(publisher, image_message(levels, 'mono8', header), deadline)
-        if self.wanted(self._overlay):
+                self._send(publisher, image_message(levels, 'mono8', header), deadline)
+        if self._wanted(self._overlay):
             self._painter.offer(answer)
 
-    def wanted(self, publisher: Publisher) -> bool:
+    def _advertise(self, kind: type, topic: str) -> Publisher:
+        self._publishers.append(self._node.create_publisher(kind, topic, 1))
+        return self._publishers[-1]
+
+    def _point_publisher(self, name: str) -> Publisher:
+        if name not in self._points:
+            self._tokens.append(topics.topic_tokens([*self._tokens, name])[-1])
+            topic = f'{topics.POINTS_TOPIC}/{self._tokens[-1]}'
+            self._points[name] = self._advertise(PointStamped, topic)
+        return self._points[name]
+
+    def _wanted(self, publisher: Publisher) -> bool:
         with self._lock:
             return self._enabled and publisher.get_subscription_count() > 0
 
-    def send(self, publisher: Publisher, message: Any, deadline: float) -> bool:
+    def _send(self, publisher: Publisher, message: Any, deadline: float) -> bool:
         """Publish `message` unless it is late, and return whether it was in time."""
         with self._overlay_lock if publisher is self._overlay else self._lock:
             in_time = time.monotonic() <= deadline
@@ -101,6 +124,6 @@ class Outputs:
         header, rgb, result, deadline = answer
         began = time.thread_time()
         picture = annotate(rgb, result.detections, result.heatmaps, self._classes)
-        self.send(self._overlay, image_message(picture, 'rgb8', header), deadline)
+        self._send(self._overlay, image_message(picture, 'rgb8', header), deadline)
         # Rest, so that large overlays skip frames instead of taking the model's processor.
         time.sleep(min(3 * (time.thread_time() - began), 0.1))

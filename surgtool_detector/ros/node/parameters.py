@@ -13,13 +13,14 @@ from rclpy.parameter import Parameter
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import MAX_SIDE
+from surgtool_detector.inference.stereo.pairing import MAX_SKEW
 from surgtool_detector.ros.node.renaming import check_renaming, parse_renaming
 
 _KINDS = {bool: 'true or false', float: 'a number', list: 'a list', str: 'text'}
 
 
 @dataclass(frozen=True)
-class Settings:
+class NodeSettings:
     autostart: bool
     weights: Path | None
     device: str
@@ -27,6 +28,9 @@ class Settings:
     crop: tuple[int, int, int, int] | None
     max_age: float
     rename: dict[str, str]
+    rectified: bool | None = None
+    max_skew: float = MAX_SKEW
+    max_wait: float = 0.05
 
 
 def _crop(value: Sequence[int]) -> tuple[int, ...] | None:
@@ -107,6 +111,20 @@ SPECS = {
         '', str, 'New names for ids, as in left=PSM2,right=PSM1.', parse_renaming, live=True
     ),
 }
+STEREO_SPECS = {
+    'rectified': Spec(
+        None, bool, 'Whether the pictures are rectified. If unset, as their topics say.'
+    ),
+    'max_skew': Spec(
+        MAX_SKEW, float, "Seconds by which a pair's stamps may differ.", limits=(0.0, 1.0)
+    ),
+    'max_wait': Spec(
+        NodeSettings.max_wait,
+        float,
+        'Seconds that a left frame waits for its right one.',
+        limits=(0.0, 3600.0),
+    ),
+}
 
 
 class Parameters:
@@ -115,13 +133,11 @@ class Parameters:
     `settings` is replaced as a whole, so any thread may read it.
     """
 
-    def __init__(
-        self, node: Node, specs: dict[str, Spec] = SPECS, record: type[Settings] = Settings
-    ) -> None:
+    def __init__(self, node: Node, specs: dict[str, Spec]) -> None:
         self._node = node
         self._specs = specs
         self._classes: Sequence[str] | None = None
-        self._mirroring = False
+        self._showing_default = False
         values = {}
         for name, spec in specs.items():
             try:
@@ -129,7 +145,7 @@ class Parameters:
             except ParameterException as error:
                 raise SurgtoolError(f'{name}: {error.args[0]}') from error
             values[name] = None if value is None else spec.check(name, value)
-        self.settings = record(**values)  # type: ignore[arg-type]
+        self.settings = NodeSettings(**values)  # type: ignore[arg-type]
         node.add_on_set_parameters_callback(self._on_set)
 
     def bind(self, classes: Sequence[str], threshold: float) -> None:
@@ -138,22 +154,22 @@ class Parameters:
         self._classes = classes
         if self.settings.threshold is None:
             # Show the threshold in force, though the next model may bring another.
-            self._mirroring = True
+            self._showing_default = True
             self._node.set_parameters([Parameter('threshold', value=float(threshold))])
-            self._mirroring = False
+            self._showing_default = False
 
     def unbind(self) -> None:
         self._classes = None
 
     def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
         try:
-            if not self._mirroring:
+            if not self._showing_default:
                 self.settings = self._changed(parameters)
         except SurgtoolError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 
-    def _changed(self, parameters: list[Parameter]) -> Settings:
+    def _changed(self, parameters: list[Parameter]) -> NodeSettings:
         specs = self._specs
         changes = {
             p.name: specs[p.name].check(p.name, p.value) for p in parameters if p.name in specs

@@ -1,19 +1,20 @@
 """From a frame's arrival to its answer, on the thread that owns the model."""
 
 import itertools
+import threading
 import time
 from concurrent.futures import wait
+from contextlib import ExitStack
 from dataclasses import replace
 
+from rclpy.node import Node
+
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Picture, Result
-from surgtool_detector.data.messages.detections import NANOSECONDS, stamp_ns
-from surgtool_detector.data.messages.images import decode_image
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.ros.dependencies import explain
 from surgtool_detector.ros.node.camera import Arrival
-from surgtool_detector.ros.node.health import Status, Tally, model_problems, roll_problems
-from surgtool_detector.ros.node.lifecycle import ManagedNode
+from surgtool_detector.ros.node.health import EventCounter, Status, model_problems, roll_problems
+from surgtool_detector.ros.node.inputs import MonoInput, StereoInput
 from surgtool_detector.ros.node.outputs import Answer, Outputs
 from surgtool_detector.ros.node.parameters import Parameters
 from surgtool_detector.ros.node.worker import Worker
@@ -25,23 +26,22 @@ LINGER = 0.02
 class Pipeline:
     """All that a configured node holds. Making one loads the model, or raises."""
 
-    def __init__(self, node: ManagedNode, parameters: Parameters) -> None:
-        self._parameters = parameters
-        self._tally = Tally()
-        self._failure = ''
-        self._worker = Worker('model', self.answer, self._failed)
+    def __init__(
+        self, node: Node, parameters: Parameters, stereo: bool, stopping: threading.Event
+    ) -> None:
+        self._node, self._parameters = node, parameters
+        self._events, self._failure = EventCounter(), ''
+        self._subscriptions = ExitStack()
+        self._worker = Worker('model', self._answer, self._failed)
         try:
-            loading = self._worker.call(self.load)
-            for tenths in itertools.count():
-                if wait([loading], timeout=0.1).done:
-                    break
-                if tenths == 50:
-                    node.get_logger().info('compiling the model; later starts are quicker')
-                if node.stopping.is_set():
-                    raise SurgtoolError('stopped while the model was loading')
-            self.detector = detector = loading.result()
+            self._detector = detector = self._load(stopping)
+            self._input = StereoInput(detector, parameters) if stereo else MonoInput(detector)
             parameters.bind(detector.classes, detector.default_threshold)
-            self.outputs = self.make_outputs(node)
+            self._outputs = Outputs(node, detector.info, self._failed)
+            if stereo:
+                names = parameters.settings.rename
+                ids = [*(names.get(each, each) for each in detector.classes), *names.values()]
+                self._outputs.advertise_positions(ids)
         except Exception:
             self._worker.stop(timeout=0.1)
             parameters.unbind()
@@ -50,75 +50,81 @@ class Pipeline:
             f'running on {detector.device}, with the classes {", ".join(detector.classes)}'
         )
 
-    def make_outputs(self, node: ManagedNode) -> Outputs:
-        return Outputs(node, self.detector.classes, self.detector.has_tips, self._failed)
+    def start(self) -> None:
+        """Subscribe to the input, and publish."""
+        self._outputs.enable(True)
+        self._input.open(self._node, self._offer, self._subscriptions)
+        topics = ', '.join(camera.topic for camera in self._input.cameras)
+        self._node.get_logger().info(f'listening on {topics}')
+
+    def stop(self) -> None:
+        """Unsubscribe. Nothing is published once this has returned."""
+        self._subscriptions.close()
+        self._outputs.enable(False)
 
     def close(self) -> None:
+        self.stop()
         self._worker.stop()
-        self.outputs.close()
+        self._outputs.close()
         self._parameters.unbind()
-
-    def offer(self, arrival: Arrival) -> None:
-        if self._worker.offer(arrival, LINGER):
-            self._tally.add('dropped')
 
     def reset(self) -> None:
         """Forget the ids before the next frame."""
-        self._worker.call(self.detector.reset)
+        self._worker.call(self._detector.reset)
 
-    def status(self) -> Status:
-        window = self._tally.take()
-        max_age = self._parameters.settings.max_age
-        roll = self.detector.roll
+    def statuses(self) -> list[Status]:
+        window, roll = self._events.take(), self._detector.roll
         values = {
-            'device': self.detector.device,
+            'device': self._detector.device,
             'roll_degrees': 'unknown' if roll is None else round(roll),
             'output_hz': window.rate('answered'),
             **window.milliseconds('latency'),
             **window.milliseconds('model'),
-            **{event: window.totals[event] for event in ('answered', 'dropped', 'late', 'failed')},
+            **window.total('answered', 'dropped', 'late', 'failed'),
         }
+        max_age = self._parameters.settings.max_age
         problems = model_problems(window, self._failure, self._worker.busy_for, max_age)
-        return Status('model', problems + roll_problems(roll), values)
+        return [*self._input.statuses(), Status('model', problems + roll_problems(roll), values)]
+
+    def _load(self, stopping: threading.Event) -> Detector:
+        given = self._parameters.settings
+        loading = self._worker.call(
+            lambda: Detector(given.weights, given.device, given.threshold, given.crop)
+        )
+        for tenths in itertools.count():
+            if wait([loading], timeout=0.1).done:
+                break
+            if tenths == 50:
+                self._node.get_logger().info('compiling the model; later starts are quicker')
+            if stopping.is_set():
+                raise SurgtoolError('stopped while the model was loading')
+        return loading.result()
+
+    def _offer(self, arrival: Arrival) -> None:
+        if self._worker.offer(arrival, LINGER):
+            self._events.add('dropped')
 
     # The rest runs on the model's thread.
 
-    def load(self) -> Detector:
-        settings = self._parameters.settings
-        return Detector(settings.weights, settings.device, settings.threshold, settings.crop)
-
-    def answer(self, arrival: Arrival) -> None:
-        began = time.monotonic()
-        if answer := self.look(self.detector, arrival):
-            looked = time.monotonic()
-            if self.outputs.publish_boxes(answer):
-                latency = time.monotonic() - arrival.time
-                self.outputs.publish_extras(answer)
-                self._tally.add('answered', latency=latency, model=looked - began)
-            else:
-                self._tally.add('late', model=looked - began)
-
-    def look(self, detector: Detector, arrival: Arrival) -> Answer | None:
-        """Detect in one frame, or count it as refused."""
-        settings, header = self._parameters.settings, arrival.message.header
-        if settings.threshold not in (None, detector.threshold):
-            detector.threshold = settings.threshold
-        try:
-            rgb = decode_image(arrival.message)
-            result = self.detect(detector, rgb, arrival)
-        except SurgtoolError as error:
-            arrival.tally.add('refused', str(error))
-            return None
-        arrival.tally.add('usable')
-        self._failure = ''
+    def _answer(self, arrival: Arrival) -> None:
+        began, settings = time.monotonic(), self._parameters.settings
+        if settings.threshold is not None:
+            self._detector.threshold = settings.threshold
+        if (rgb := arrival.decode(self._detector.crop)) is None:
+            return
+        result, self._failure = self._input.detect(rgb, arrival), ''
         if names := settings.rename:
             renamed = [replace(each, id=names.get(each.id, each.id)) for each in result.detections]
             result = replace(result, detections=renamed)
-        return Answer(header, rgb, result, arrival.time + settings.max_age)
-
-    def detect(self, detector: Detector, rgb: Picture, arrival: Arrival) -> Result:
-        return detector(rgb, stamp_ns(arrival.message.header) / NANOSECONDS)
+        answer = Answer(arrival.message.header, rgb, result, arrival.time + settings.max_age)
+        model = time.monotonic() - began
+        if self._outputs.publish_boxes(answer):
+            latency = time.monotonic() - arrival.time
+            self._outputs.publish_extras(answer)
+            self._events.add('answered', latency=latency, model=model)
+        else:
+            self._events.add('late', model=model)
 
     def _failed(self, error: Exception) -> None:
         self._failure = explain(error)
-        self._tally.add('failed', self._failure)
+        self._events.add('failed', self._failure)

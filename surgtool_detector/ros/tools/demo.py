@@ -16,14 +16,13 @@ from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector.core.drawing import annotate
 from surgtool_detector.core.progress import progress
-from surgtool_detector.core.records import Detection, Floats
+from surgtool_detector.core.records import Detection, Floats, only_tip
 from surgtool_detector.data.messages.detections import read_detections, stamp_ns
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC, heatmap_topics
 from surgtool_detector.data.sources import Source, video_writer
 from surgtool_detector.model.info import ModelInfo
-from surgtool_detector.ros.names import heatmap_topics
+from surgtool_detector.ros.tools.harness import Harness
 from surgtool_detector.ros.tools.player import Player, paced
-from surgtool_detector.ros.tools.rig import Rig
 from surgtool_detector.ros.tools.session import Inbox
 from surgtool_detector.synthetic import Scene
 
@@ -32,7 +31,7 @@ LAST_WAIT = 5.0
 
 
 @dataclass
-class Heard:
+class Reply:
     """What the subscriber received for one frame."""
 
     index: int
@@ -47,7 +46,7 @@ class Heard:
     @property
     def detections(self) -> list[Detection]:
         tips = {tip.id: tip.box[:2] for tip in self.tips}
-        return [replace(box, tip=tips.get(box.id)) for box in self.boxes]
+        return [replace(box, keypoints=only_tip(tips.get(box.id))) for box in self.boxes]
 
     def unpacked_heatmaps(self, classes: int) -> Floats | None:
         if len(self.heatmaps) < classes:
@@ -66,7 +65,7 @@ class Subscriber:
         self._heatmaps = [Inbox(node, Image, topic) for topic in heatmap_topics(info.classes)]
         self.inboxes = [self._boxes, *self._tips, *self._heatmaps]
 
-    def collect(self, by_stamp: dict[int, Heard]) -> None:
+    def collect(self, by_stamp: dict[int, Reply]) -> None:
         for boxes, received in self._boxes.take_all():
             heard = by_stamp[stamp_ns(boxes.header)]
             heard.boxes, heard.latency_ms = read_detections(boxes), (received - heard.stamp) / 1e6
@@ -90,25 +89,25 @@ def write_scene(path: Path, seconds: float) -> Path:
 
 
 def listen(
-    rig: Rig, source: Source, info: ModelInfo, tell: Callable[[Sequence[Heard]], None]
-) -> list[Heard]:
+    harness: Harness, source: Source, info: ModelInfo, tell: Callable[[Sequence[Reply]], None]
+) -> list[Reply]:
     """Play `source` and return what came back. `tell` gets each second's worth as it happens."""
-    player, subscriber = Player(rig.node, 'image'), Subscriber(rig.node, info)
+    player, subscriber = Player(harness.node, 'image'), Subscriber(harness.node, info)
     frames = source.frames()
     first = next(frames)
-    rig.warm_up(player, first.rgb, subscriber.inboxes)
+    harness.warm_up(player, first.rgb, subscriber.inboxes)
     messages = ((frame, player.message(frame.rgb)) for frame in itertools.chain([first], frames))
-    by_stamp: dict[int, Heard] = {}
-    untold: list[Heard] = []
+    by_stamp: dict[int, Reply] = {}
+    untold: list[Reply] = []
     for frame, message in paced(messages, source.fps):
         # Just before a frame goes out is when the node has the least use for the processor.
         subscriber.collect(by_stamp)
         if len(untold) >= round(source.fps) > 0:
-            rig.detector.check()
+            harness.detector.check()
             tell(untold)
             untold = []
         stamp = player.send(message, frame.frame_id)
-        by_stamp[stamp] = Heard(frame.index, stamp)
+        by_stamp[stamp] = Reply(frame.index, stamp)
         untold.append(by_stamp[stamp])
     last, deadline = untold[-1], time.monotonic() + LAST_WAIT
     while len(last.heatmaps) < len(info.classes) and time.monotonic() < deadline:
@@ -118,7 +117,7 @@ def listen(
     return list(by_stamp.values())
 
 
-def draw(source: Source, heard: Sequence[Heard], classes: Sequence[str], path: Path) -> None:
+def draw(source: Source, heard: Sequence[Reply], classes: Sequence[str], path: Path) -> None:
     """Save the source with the answers on it. A frame that had none stays bare."""
     pairs = zip(source.frames(each.index for each in heard), heard, strict=True)
     with video_writer(path, source.fps) as write:

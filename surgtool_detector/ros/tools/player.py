@@ -49,14 +49,10 @@ class Player:
         except InvalidTopicNameException as error:
             raise SurgtoolError(f'{topic!r} is not a valid topic name') from error
 
-    @property
-    def is_heard(self) -> bool:
-        return self.publisher.get_subscription_count() > 0
-
     def wait_until_heard(self, timeout: float) -> None:
         """Give a subscriber up to `timeout` seconds to connect."""
         deadline = time.monotonic() + timeout
-        while not self.is_heard and time.monotonic() < deadline:
+        while not self.publisher.get_subscription_count() and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def message(self, rgb: Picture) -> Any:

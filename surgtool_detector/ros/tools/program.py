@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError
 
@@ -59,16 +60,17 @@ class Program:
         if self.process.poll() is not None:
             raise SurgtoolError(self.last_words)
 
-    def wait_until(self, condition: Callable[[], object], what: str, timeout: float) -> None:
-        """Poll `condition` for as long as the program runs."""
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float) -> Any:
+        """Return the first true value of `condition`, polling for as long as the program runs."""
         deadline = time.monotonic() + timeout
-        while not condition():
+        while not (value := condition()):
             self.check()
             if time.monotonic() > deadline:
                 raise SurgtoolError(
                     f'waited {timeout:g} s for {what}; last heard: {self.last_words}'
                 )
             time.sleep(0.01)
+        return value
 
 
 def ros_arguments(parameters: Mapping[str, object], remaps: Sequence[str] = ()) -> list[str]:

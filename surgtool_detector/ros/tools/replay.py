@@ -10,9 +10,9 @@ from surgtool_detector.data.bags.writer import bag_writer
 from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.model.info import read_info, weights_path
+from surgtool_detector.ros.tools.harness import running_detector
 from surgtool_detector.ros.tools.player import Player
 from surgtool_detector.ros.tools.program import ending_on_sigterm
-from surgtool_detector.ros.tools.rig import running_detector
 from surgtool_detector.ros.tools.session import Inbox
 
 
@@ -33,16 +33,16 @@ def replay(
     opened = open_source(source, topic)
     topics = [DETECTIONS_TOPIC, TIPS_TOPIC][: 1 + read_info(weights_path(weights)).has_tips]
     parameters = {'weights': weights, 'device': device, 'threshold': threshold, 'max_age': 0.0}
-    with ending_on_sigterm(), bag_writer(out_bag) as bag, running_detector(parameters) as rig:
-        player = Player(rig.node, 'image')
-        inboxes = {name: Inbox(rig.node, Detection2DArray, name) for name in topics}
+    with ending_on_sigterm(), bag_writer(out_bag) as bag, running_detector(parameters) as harness:
+        player = Player(harness.node, 'image')
+        inboxes = {name: Inbox(harness.node, Detection2DArray, name) for name in topics}
         for count, frame in enumerate(progress(opened.frames(), 'Replaying', opened.count)):
             if count == 0:
-                rig.warm_up(player, frame.rgb, list(inboxes.values()))
+                harness.warm_up(player, frame.rgb, list(inboxes.values()))
             elif not frame.follows_on:
-                rig.reset()
+                harness.reset()
             sent = player.send(player.message(frame.rgb), frame.frame_id, frame.stamp_ns)
             for name, inbox in inboxes.items():
-                message, received = rig.answer(inbox, frame.stamp_ns)
+                message, received = harness.answer(inbox, frame.stamp_ns)
                 recorded = frame.stamp_ns + max(0, received - sent)
                 bag.write_serialised(f'/{name}', recorded, serialize_message(message))

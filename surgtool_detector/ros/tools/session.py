@@ -70,5 +70,10 @@ class Inbox:
         except queue.Empty:
             return None
 
+    def find(self, wanted: Callable[[Any], bool], timeout: float) -> Received | None:
+        """Take messages up to one whose header is `wanted`, or until none comes for `timeout`."""
+        arriving = iter(lambda: self.take(timeout), None)
+        return next((each for each in arriving if wanted(each.message.header)), None)
+
     def take_all(self) -> list[Received]:
         return list(iter(self.take, None))

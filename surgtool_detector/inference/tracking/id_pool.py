@@ -12,13 +12,13 @@ HOLD = 0.15
 """Seconds for which a missed instrument's id is kept from one that appears elsewhere."""
 MEMORY = 60.0
 """A further instrument is remembered for this many times as long as it was seen with the rest."""
-MAX_PROOF = 10.0
+MAX_EVIDENCE = 10.0
 FIRM = 0.5
-"""With this much proof, an id lasts for as long as its instrument stays in view."""
+"""With this much evidence, an id lasts for as long as its instrument stays in view."""
 MOVED = 0.05
-"""The share of the picture that a track must travel to be more than a spot on the ground."""
-FAINT = 0.1
-"""Only a track that never scored this much over the threshold can be junk."""
+"""The share of the picture that a track must travel to be more than a spot in the background."""
+LOW_MARGIN = 0.1
+"""Only a track that never scored this much over the threshold can be a false positive."""
 CLEARLY_NEARER = 0.6
 """A returning instrument takes an id if it is at most this share as far from it as from others."""
 
@@ -31,21 +31,21 @@ class Identity:
     holder: Track | None = None
     places: tuple[complex, ...] = ()
     """Where it last came in, and where it was last seen."""
-    proof: float = 0.0
+    evidence: float = 0.0
     """Seconds for which this many instruments of the class were in view at once. It fades."""
     firm: bool = False
 
     @property
-    def proven(self) -> bool:
+    def established(self) -> bool:
         """Whether it stands for an instrument of its own, rather than being a stopgap."""
-        return self.number == 1 or self.proof > 0
+        return self.number == 1 or self.evidence > 0
 
     def distance(self, place: complex) -> float:
         """How far a place is from where this instrument comes and goes."""
         return min((abs(place - known) for known in self.places), default=1.0)
 
 
-class Roster:
+class IdPool:
     """Gives the class's name to its first instrument, and `name_2`, `name_3` to further ones."""
 
     def __init__(self, instrument: str, confident: float, reserved: Collection[str]) -> None:
@@ -57,13 +57,13 @@ class Roster:
         for identity in self._identities:
             if identity.holder not in tracks:
                 identity.holder = None
-            identity.firm |= identity.proof >= FIRM
+            identity.firm |= identity.evidence >= FIRM
             if not (identity.firm and identity.holder):
-                identity.proof = max(0.0, identity.proof - step / MEMORY)
-        self._identities = [i for i in self._identities if i.proven or i.holder]
+                identity.evidence = max(0.0, identity.evidence - step / MEMORY)
+        self._identities = [i for i in self._identities if i.established or i.holder]
         seen = [track for track in tracks if not track.unseen]
-        proven = [i.holder for i in self._identities if i.proven]
-        waiting = [track for track in seen if track not in proven]
+        established = [i.holder for i in self._identities if i.established]
+        waiting = [track for track in seen if track not in established]
         # Twice, because one track's claim can leave a single choice for another.
         for _ in range(2):
             waiting = [track for track in waiting if not self._claim(track, cut)]
@@ -78,8 +78,10 @@ class Roster:
         free = [
             identity
             for identity in self._identities
-            if identity.proven
-            and not (identity.holder and identity.holder.settled and identity.holder.unseen < HOLD)
+            if identity.established
+            and not (
+                identity.holder and identity.holder.confirmed and identity.holder.unseen < HOLD
+            )
             and self._name(identity.number) not in taken
         ]
         identity = _clear_choice(free, place)
@@ -91,8 +93,8 @@ class Roster:
         return min((identity.distance(place) for identity in absent), default=1.0)
 
     def _claim(self, track: Track, cut: bool) -> bool:
-        """Give a track a proven id, if one is clearly its own."""
-        free = [i for i in self._identities if i.proven and self._yields(i.holder, track, cut)]
+        """Give a track an established id, if one is clearly its own."""
+        free = [i for i in self._identities if i.established and self._yields(i.holder, track, cut)]
         chosen = _clear_choice(free, track.entry)
         if chosen is None:
             return False
@@ -104,29 +106,29 @@ class Roster:
         return True
 
     def _yields(self, holder: Track | None, track: Track, cut: bool) -> bool:
-        if holder is None or self._outshines(track, holder):
+        if holder is None or self._dominates(track, holder):
             return True
         if not holder.unseen or track.age > holder.unseen:  # They were in view together.
             return False
-        return cut or not holder.settled or holder.unseen > HOLD
+        return cut or not holder.confirmed or holder.unseen > HOLD
 
-    def _outshines(self, track: Track, other: Track) -> bool:
-        """Whether `other` is junk next to `track`: it never moved, nor scored nearly as well."""
-        if other.settled and (not track.settled or other.peak > self._confident + FAINT):
+    def _dominates(self, track: Track, other: Track) -> bool:
+        """Whether `other` looks false beside `track`: it never moved, nor scored nearly as well."""
+        if other.confirmed and (not track.confirmed or other.peak > self._confident + LOW_MARGIN):
             return False
-        if track.converted or other.travelled > MOVED:
+        if track.reclassified or other.travelled > MOVED:
             return False
         return track.peak - self._confident > 3 * (other.peak - self._confident)
 
     def _remember(self, seen: list[Track], step: float) -> None:
-        solid = [t for t in seen if t.settled and not any(self._outshines(o, t) for o in seen)]
-        beyond_doubt = sum(not (track.disputed or track.converted) for track in solid)
+        solid = [t for t in seen if t.confirmed and not any(self._dominates(o, t) for o in seen)]
+        beyond_doubt = sum(not (track.disputed or track.reclassified) for track in solid)
         self._identities.sort(key=lambda identity: identity.number)
         for rank, identity in enumerate(self._identities, 1):
             if identity.holder and identity.holder in solid:
                 identity.places = identity.holder.entry, identity.holder.last.centre
                 if beyond_doubt >= rank:
-                    identity.proof = min(identity.proof + step, MAX_PROOF)
+                    identity.evidence = min(identity.evidence + step, MAX_EVIDENCE)
 
     def _spare_number(self, taken: Collection[str]) -> int:
         used = {identity.number for identity in self._identities}

@@ -1,9 +1,8 @@
-"""What the stereo node hears besides frames: which of them pair up, and the calibration."""
+"""What a stereo input hears besides frames: which of them pair up, and the calibration."""
 
 import time
 from collections.abc import Callable
 
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -19,7 +18,7 @@ from surgtool_detector.inference.stereo.calibration import (
 )
 from surgtool_detector.inference.stereo.pairing import Pairer, Pairs
 from surgtool_detector.inference.stereo.rig import Rig
-from surgtool_detector.ros.node.camera import LOOK_EVERY, Arrival
+from surgtool_detector.ros.node.camera import LOOK_EVERY, Arrival, steady_timer
 from surgtool_detector.ros.node.health import SILENCE, Problem
 
 EYES = ('left', 'right')
@@ -38,9 +37,7 @@ class Pairing:
         self._node, self._max_wait, self._deliver = node, max_wait, deliver
         self._pairer: Pairer[Arrival] = Pairer(max_skew)
         self._in_vain = 0
-        self._timer = node.create_timer(
-            _TICK, self._expire, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        self._timer = steady_timer(node, _TICK, self._expire)
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
@@ -69,16 +66,14 @@ class Pairing:
 
 
 class CameraInfos:
-    """Follows both eyes' `camera_info`, and tells `changed` each new rig, or None."""
+    """Follows both eyes' `camera_info`. `rig` is the newest calibration, if that is usable."""
 
-    def __init__(
-        self,
-        node: Node,
-        images: list[str],
-        rectified: bool | None,
-        changed: Callable[[Rig | None], None],
-    ) -> None:
-        self._node, self._images, self._rectified, self._changed = node, images, rectified, changed
+    def __init__(self, node: Node, rectified: bool | None) -> None:
+        images = [node.resolve_topic_name(f'{eye}/image') for eye in EYES]
+        if images[0] == images[1]:
+            raise SurgtoolError(f'both eyes are {images[0]}: give each its own topic')
+        self.rig: Rig | None = None
+        self._node, self._images, self._rectified = node, images, rectified
         self._topics = [_topic(node, *each) for each in zip(EYES, images, strict=True)]
         self._heard: dict[int, Calibration] = {}
         self._fault = ''
@@ -86,15 +81,12 @@ class CameraInfos:
         # Best effort hears every publisher. Only a latching one's past needs more.
         live = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._subscriptions = {(eye, False): self._subscribe(eye, live) for eye in (0, 1)}
-        self._timer = node.create_timer(
-            LOOK_EVERY, self._find_latched, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        self._timer = steady_timer(node, LOOK_EVERY, self._find_latched)
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
         for subscription in self._subscriptions.values():
             self._node.destroy_subscription(subscription)
-        self._changed(None)
 
     def problems(self) -> list[Problem]:
         if missing := [topic for eye, topic in enumerate(self._topics) if eye not in self._heard]:
@@ -130,10 +122,9 @@ class CameraInfos:
             return
         try:
             rectified = are_rectified(*self._images) if self._rectified is None else self._rectified
-            rig, self._fault = make_rig(self._heard[0], self._heard[1], rectified), ''
+            self.rig, self._fault = make_rig(self._heard[0], self._heard[1], rectified), ''
         except SurgtoolError as error:
-            rig, self._fault = None, str(error)
-        self._changed(rig)
+            self.rig, self._fault = None, str(error)
 
 
 def _topic(node: Node, eye: str, image: str) -> str:

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from surgtool_detector.core.records import Picture
 from surgtool_detector.data.messages.detections import stamp_ns
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC
-from surgtool_detector.ros.names import RESET_SERVICE
+from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, RESET_SERVICE
 from surgtool_detector.ros.tools.domain import private_domain
 from surgtool_detector.ros.tools.player import Player
 from surgtool_detector.ros.tools.program import DETECTOR, Program, ros_arguments
@@ -21,7 +21,7 @@ START_TIMEOUT = 600.0
 ANSWER_TIMEOUT = 60.0
 
 
-class Rig:
+class Harness:
     """A running detector, and a node of ours to publish and subscribe with."""
 
     def __init__(self, node: Node, detector: Program) -> None:
@@ -42,7 +42,7 @@ class Rig:
             frame_id = f'warm-up {time.time_ns() - first}'
             player.send(message, frame_id)
             patience = 0.2 + (time.time_ns() - first) / 1e9
-            return all(_hears(inbox, frame_id, patience) for inbox in inboxes)
+            return all(each.find(lambda h: h.frame_id == frame_id, patience) for each in inboxes)
 
         self.detector.wait_until(answered, 'a first answer', ANSWER_TIMEOUT)
         self.reset()
@@ -55,33 +55,18 @@ class Rig:
 
     def answer(self, inbox: Inbox, stamp: int) -> Received:
         """Wait for the message with this stamp."""
-        found: list[Received] = []
-
-        def arrived() -> bool:
-            received = inbox.take(0.5)
-            if received and stamp_ns(received.message.header) == stamp:
-                found.append(received)
-            return bool(found)
-
-        self.detector.wait_until(arrived, 'an answer', ANSWER_TIMEOUT)
-        return found[0]
-
-
-def _hears(inbox: Inbox, frame_id: str, timeout: float) -> bool:
-    while received := inbox.take(timeout):
-        if received.message.header.frame_id == frame_id:
-            return True
-    return False
+        arrived = partial(inbox.find, lambda header: stamp_ns(header) == stamp, 0.5)
+        return self.detector.wait_until(arrived, 'an answer', ANSWER_TIMEOUT)
 
 
 @contextmanager
 def running_detector(
     parameters: Mapping[str, object], program: Sequence[str] = DETECTOR
-) -> Iterator[Rig]:
-    """Yield a rig whose detector listens on /image. Raise with its reason if it cannot start."""
+) -> Iterator[Harness]:
+    """Start a detector that listens on /image. Raise with its reason if it cannot start."""
     with (
         private_domain(),
-        background_node('surgtool_rig') as node,
+        background_node('surgtool_harness') as node,
         Program(*program, *ros_arguments(parameters)) as detector,
     ):
         detector.wait_until(
@@ -89,4 +74,4 @@ def running_detector(
             'the node to start',
             START_TIMEOUT,
         )
-        yield Rig(node, detector)
+        yield Harness(node, detector)
