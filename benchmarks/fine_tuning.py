@@ -20,7 +20,7 @@ from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.metrics import score
 from surgtool_detector.labelling import picking
 from surgtool_detector.training import run
-from surgtool_detector.training.settings import Settings
+from surgtool_detector.training.config import TrainConfig
 
 COUNT = 40
 
@@ -65,7 +65,9 @@ def main() -> None:
             for frame in frames:
                 write(frame.source, frame.frame, frame.instruments)
         began = time.perf_counter()
-        outcome = run.train(Settings([table], arguments.out / name, start_from=arguments.weights))
+        outcome = run.train(
+            TrainConfig([table], arguments.out / name, start_from=arguments.weights)
+        )
         seconds = time.perf_counter() - began
         print(f'{name}, {seconds:.0f} s: {ap(outcome.model, sets)}', flush=True)
 

@@ -31,11 +31,11 @@ class FrameToBoxes(torch.nn.Module):
         head.end2end, head.export, head.format, head.max_det = True, True, 'onnx', 8
         self.net.fuse(verbose=False).to(dtype).requires_grad_(False)
 
-    def forward(self, frame: torch.Tensor) -> tuple[torch.Tensor]:
+    def forward(self, frame: torch.Tensor) -> dict[str, torch.Tensor]:
         planes = frame[None].permute(0, 3, 1, 2).to(self.dtype) / 255
         if frame.shape[1::-1] != self.size:
             planes = F.interpolate(planes, self.size[::-1], mode='bilinear')
-        return (self.net(planes)[0].float(),)
+        return {'rows': self.net(planes)[0].float()}
 
 
 def yolo_contenders(side: int, device: str) -> dict[str, Callable]:
@@ -60,7 +60,7 @@ def _confident(run: Callable, frame: np.ndarray) -> np.ndarray:
 def _on_cpu(size: tuple[int, int]) -> dict[str, Callable]:
     module, blank = FrameToBoxes(size), torch.zeros(size[1], size[0], 3, dtype=torch.uint8)
     module(blank)  # It makes its anchors on the first call.
-    graph = to_onnx(module, (blank,), ['frame'], ['rows']).SerializeToString()
+    graph = to_onnx(module, module, {'frame': blank}).SerializeToString()
     session = onnxruntime.InferenceSession(graph, providers=['CPUExecutionProvider'])
     ways = {'ONNX Runtime': lambda frame: session.run(None, {'frame': resize(frame, size)})}
     core = openvino.Core()
@@ -78,7 +78,8 @@ def _on_gpu(size: tuple[int, int], device: str) -> dict[str, Callable]:
     torch.cuda.set_device(device)
     module = FrameToBoxes(size, torch.float16).to(device, memory_format=torch.channels_last)
     module(torch.zeros(480, 640, 3, dtype=torch.uint8, device=device))
-    return {
+    graphs = {
         'half, CUDA graph': Graph(module, (480, 640, 3)),
         'half, compiled, CUDA graph': Graph(torch.compile(module, dynamic=False), (480, 640, 3)),
     }
+    return {name: lambda frame, g=g: [g(frame)['rows']] for name, g in graphs.items()}

@@ -14,11 +14,14 @@ from pathlib import Path
 
 import cv2
 
-from surgtool_detector.training.inputs import read_inputs
-from surgtool_detector.training.loop import Trainer
-from surgtool_detector.training.plan import make_plan
-from surgtool_detector.training.settings import BATCH, Settings
-from surgtool_detector.training.team import join
+from surgtool_detector.model.info import weights_path
+from surgtool_detector.model.weights import load_model
+from surgtool_detector.training.config import BATCH, TrainConfig
+from surgtool_detector.training.distributed import process_group
+from surgtool_detector.training.run import prepare
+from surgtool_detector.training.splits import describe_model, read_splits
+from surgtool_detector.training.targets import Targets
+from surgtool_detector.training.trainer import Trainer
 
 ROUNDS = 2
 WARM_UP = 3
@@ -41,21 +44,25 @@ def main() -> None:
     options = parser.parse_args()
     cv2.setNumThreads(0)  # As in training.
     total, seconds = WARM_UP + options.steps, Counter()
-    with join(options.device) as team, tempfile.TemporaryDirectory() as out:
-        settings = Settings(
+    with process_group(options.device) as world, tempfile.TemporaryDirectory() as out:
+        config = TrainConfig(
             [options.labels], Path(out), start_from='default', full=True, epochs=[3]
         )
-        plan = make_plan(settings, read_inputs(settings), team.device)
-        trainer, (stage,) = Trainer(plan.model, team, seed=0), plan.recipe.stages
+        base = load_model(weights_path('default'))
+        splits = read_splits(config, base.info)
+        info = describe_model(config, splits, base.info)
+        model, recipe, dataset = prepare(config, splits, info, base, world.device)
+        trainer, (stage,) = Trainer(model, world, seed=0), recipe.stages
         numbers = [range(step * BATCH, (step + 1) * BATCH) for step in range(total)]
-        fixed = [part.to(team.device) for part in next(iter(plan.samples.batches(numbers, team)))]
+        pictures, targets = next(iter(dataset.batches(numbers, world)))
+        fixed = pictures.to(world.device), Targets(*(each.to(world.device) for each in targets))
         for _ in range(ROUNDS):
-            feeds = {'fed': plan.samples.batches(numbers, team), 'fixed': [fixed] * total}
+            feeds = {'fed': dataset.batches(numbers, world), 'fixed': [fixed] * total}
             for name, batches in feeds.items():
                 seconds[name] += timed(trainer.steps(stage, batches, 0, total, total))
     for name, spent in seconds.items():
         print(f'{name}: {ROUNDS * options.steps * BATCH / spent:.0f} frames a second')
-    print(f'fed, on {team.device}: {seconds["fixed"] / seconds["fed"]:.0%} of the fixed rate')
+    print(f'fed, on {world.device}: {seconds["fixed"] / seconds["fed"]:.0%} of the fixed rate')
 
 
 if __name__ == '__main__':

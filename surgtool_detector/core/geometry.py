@@ -14,6 +14,11 @@ Region = tuple[int, int, int, int]
 """x, y, width, height."""
 
 
+def size_of(picture: Picture) -> Size:
+    """Return a picture's width and height."""
+    return picture.shape[1], picture.shape[0]
+
+
 def resize(picture: Picture, size: Size) -> Picture:
     """Stretch `picture` bilinearly, as torch does. The cost depends on `size` alone."""
     if picture.shape[1::-1] == size:

@@ -3,10 +3,15 @@
 import ctypes
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Protocol
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Floats, Picture
+from surgtool_detector.model.records import Predictions
+
+ENGINES = {'cpu': 'cpu:CpuEngine', 'cuda': 'cuda:open_checked'}
+"""For each kind of device, what makes an `Engine` of a weights file and the device's name."""
 
 
 class GpuError(SurgtoolError):
@@ -14,12 +19,12 @@ class GpuError(SurgtoolError):
 
 
 class Engine(Protocol):
-    """A frame in, the cascade's rows and heatmaps out."""
+    """A frame in, the cascade's predictions and heatmaps out."""
 
-    def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
-        """Return (n, 8) rows, as `Cascade.refine` gives them, and (classes, h, w) heatmaps.
+    def __call__(self, frame: Picture, threshold: float) -> tuple[Predictions, Floats]:
+        """Return what `Cascade.forward` would, as arrays that the caller owns.
 
-        Rows that cannot reach `threshold` may be left out. The caller owns both arrays.
+        Candidates that cannot reach `threshold` may be left out.
         """
 
 
@@ -39,22 +44,7 @@ def choose_device(device: str) -> str:
 
 def open_engine(weights: Path, device: str) -> Engine:
     """Return the tuned engine for a device that `choose_device` gave."""
-    if device == 'cpu':
-        from surgtool_detector.engines.cpu import CpuEngine
-
-        return CpuEngine(weights)
-    from surgtool_detector.engines.check import check_engine
-    from surgtool_detector.engines.cuda import CudaEngine
-    from surgtool_detector.model.weights import load_model
-
-    model = load_model(weights)
-    try:
-        engine = CudaEngine(model, device)
-        check_engine(engine, model)
-    except (RuntimeError, AssertionError) as error:  # It is full, or this torch doesn't suit it.
-        cause = str(error).partition('\n')[0]
-        raise GpuError(f'{device} cannot run the model: {cause}') from error
-    return engine
+    return resolve_name(f'{__name__}.{ENGINES[device.partition(":")[0]]}')(weights, device)
 
 
 def _count_gpus() -> int:

@@ -10,9 +10,9 @@ from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.synthetic import Scene
 
+TOLERANCES = {'scores': 0.1, 'labels': 0, 'boxes': 0.02, 'keypoints': 0.02}
+"""Loose, so that only a fault fails. Coordinates are fractions of the picture."""
 HEAT_TOLERANCE = 0.1
-ROW_TOLERANCE = np.array([0.1, 0] + [0.02] * 6)
-"""Score, class, and coordinates as fractions of the picture: loose, so that only a fault fails."""
 
 
 def check_engine(engine: Engine, model: Cascade) -> None:
@@ -20,13 +20,12 @@ def check_engine(engine: Engine, model: Cascade) -> None:
     plain = EagerEngine(model)
     for seed, size in enumerate([(640, 480), model.info.input_size]):
         frame = Scene(seed, size).frame(0)[0]
-        (rows, heatmaps), (wanted, wanted_heat) = engine(frame, 0), plain(frame, 0)
-        # A user's model may be unsure of these scenes, and then its best row serves.
-        sure = max(0.1, min(0.6, wanted[:, 0].max()))
-        found = np.isfinite(rows).all() and all(
-            np.any(np.all(np.abs(rows - row) <= ROW_TOLERANCE, 1))
-            for row in wanted
-            if row[0] >= sure
-        )
-        if not (found and np.abs(heatmaps - wanted_heat).max() <= HEAT_TOLERANCE):
+        (got, heatmaps), (wanted, wanted_heat) = engine(frame, 0), plain(frame, 0)
+        alike = np.ones((len(wanted.scores), len(got.scores)), bool)
+        for name, values in wanted.named().items():
+            gaps = np.abs(values[:, None] - getattr(got, name)).reshape(*alike.shape, -1)
+            alike &= (gaps <= TOLERANCES[name]).all(2) & np.isfinite(gaps).all()
+        # A user's model may be unsure of these scenes, and then its best candidate serves.
+        sure = wanted.scores >= min(0.6, wanted.scores.max())
+        if not (alike[sure].any(1).all() and abs(heatmaps - wanted_heat).max() <= HEAT_TOLERANCE):
             raise RuntimeError("its answers differ from the plain model's")

@@ -11,7 +11,8 @@ from surgtool_detector.core.geometry import resize
 from surgtool_detector.core.records import Floats, Picture
 from surgtool_detector.engines.cache import cached
 from surgtool_detector.engines.export_process import export_apart
-from surgtool_detector.model.info import PRESETS, read_info
+from surgtool_detector.model.info import read_info
+from surgtool_detector.model.records import Candidates, Predictions
 
 # Importing OpenVINO imports its model converter, which reports the import to an analytics server.
 # We don't use the converter, and OpenVINO does without it where it cannot be imported.
@@ -34,7 +35,7 @@ _SETTINGS = {
 class CpuEngine:
     """Runs the box net only on the candidates that can still reach the threshold."""
 
-    def __init__(self, weights: Path) -> None:
+    def __init__(self, weights: Path, device: str = 'cpu') -> None:
         self._info = read_info(weights)
         core = openvino.Core()
         locate, refine = (
@@ -42,27 +43,29 @@ class CpuEngine:
         )
         self._locate = core.compile_model(locate, 'CPU', _SETTINGS).create_infer_request()
         # A fixed shape is quicker than a free one.
-        fewer = [1, 2, 3, 4] if PRESETS[self._info.preset].windowed else []
-        self._counts = [*fewer, locate.output('candidates').shape[0]]
-        self._planes = np.empty((1, 3, *self._info.input_size[::-1]), np.uint8)
+        fewer = [1, 2, 3, 4] if self._info.traits.windowed else []
+        self._counts = [*fewer, locate.output('candidate_scores').shape[0]]
+        self._image = np.empty((1, 3, *self._info.input_size[::-1]), np.uint8)
+        self._fields = [output.any_name for output in refine.outputs]
         self._refine: list[Any] = []
         for count in self._counts:
-            refine.reshape({'candidates': [count, 6]})
+            refine.reshape(
+                {f'candidate_{n}': [count, 4][: 1 + (n == 'boxes')] for n in Candidates._fields}
+            )
             self._refine.append(core.compile_model(refine, 'CPU', _SETTINGS).create_infer_request())
 
-    def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
+    def __call__(self, frame: Picture, threshold: float) -> tuple[Predictions, Floats]:
         picture = resize(frame, self._info.input_size)
-        small = resize(picture, self._info.hourglass_size)
-        heatmaps, candidates = _run(self._locate, small[None])
-        wanted = np.count_nonzero(candidates[:, 0] >= threshold)
+        maps, *fields = _run(self._locate, resize(picture, self._info.hourglass_size)[None])
+        heatmaps = maps[0, : len(self._info.classes)]
+        wanted = np.count_nonzero(Candidates(*fields).scores >= threshold)
         if not wanted:
-            return np.empty((0, 8), np.float32), heatmaps[0]
+            return Predictions(*(field[:0] for field in fields)), heatmaps
         which = np.searchsorted(self._counts, wanted)
-        cv2.split(picture, list(self._planes[0]))
-        (rows,) = _run(
-            self._refine[which], self._planes, heatmaps, candidates[: self._counts[which]]
-        )
-        return rows, heatmaps[0]
+        cv2.split(picture, list(self._image[0]))
+        first = (field[: self._counts[which]] for field in fields)
+        outputs = _run(self._refine[which], self._image, maps, *first)
+        return Predictions(**dict(zip(self._fields, outputs, strict=True))), heatmaps
 
 
 def _run(request: Any, *inputs: np.ndarray) -> tuple[Floats, ...]:

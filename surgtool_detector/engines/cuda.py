@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,8 +10,12 @@ from torch import Tensor
 
 from surgtool_detector.core.geometry import resize
 from surgtool_detector.core.records import Floats, Picture
+from surgtool_detector.engines import GpuError
+from surgtool_detector.engines.check import check_engine
 from surgtool_detector.engines.folding import folded
 from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.model.records import Predictions
+from surgtool_detector.model.weights import load_model
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +26,19 @@ Any other is first brought to the model's size on the CPU. For large frames that
 copying them whole, and a camera that changes its size never waits for a new graph.
 """
 
-Network = Callable[[Tensor], tuple[Tensor, ...]]
+Network = Callable[[Tensor], dict[str, Tensor]]
+
+
+def open_checked(weights: Path, device: str) -> 'CudaEngine':
+    """Return the engine, once it has given the plain model's answers."""
+    model = load_model(weights)
+    try:
+        engine = CudaEngine(model, device)
+        check_engine(engine, model)
+    except (RuntimeError, AssertionError) as error:  # It is full, or this torch doesn't suit it.
+        cause = str(error).partition('\n')[0]
+        raise GpuError(f'{device} cannot run the model: {cause}') from error
+    return engine
 
 
 class CudaEngine:
@@ -29,7 +46,12 @@ class CudaEngine:
 
     def __init__(self, model: Cascade, device: str) -> None:
         self._device, self._size = torch.device(device), model.info.input_size
-        network = folded(model, torch.float16).to(self._device)
+        half = folded(model, torch.float16).to(self._device)
+
+        def network(frame: Tensor) -> dict[str, Tensor]:
+            predictions, heatmaps = half(frame)
+            return predictions.named() | {'heatmaps': heatmaps}
+
         shapes: set[tuple[int, ...]] = {RESIZED_ON_GPU, (self._size[1], self._size[0], 3)}
         with torch.cuda.device(self._device):
             try:
@@ -39,12 +61,13 @@ class CudaEngine:
                 log.warning('torch.compile failed, so kernels are not fused: %.200r', error)
                 self._graphs = {shape: Graph(network, shape) for shape in shapes}
 
-    def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
+    def __call__(self, frame: Picture, threshold: float) -> tuple[Predictions, Floats]:
         if frame.shape not in self._graphs:
             frame = resize(frame, self._size)
         with torch.cuda.device(self._device):
-            rows, heatmaps = self._graphs[frame.shape](frame)
-        return rows, heatmaps
+            fields = self._graphs[frame.shape](frame)
+        heatmaps = fields.pop('heatmaps')
+        return Predictions(**fields), heatmaps
 
 
 class Graph:
@@ -63,20 +86,23 @@ class Graph:
             self._uploaded = self._frame.cuda()
             for _ in range(3):  # Compiling and choosing kernels cannot happen during a capture.
                 outputs = network(self._uploaded)
-            self._results = [torch.empty(o.shape, dtype=o.dtype, pin_memory=True) for o in outputs]
+            self._results = {
+                name: torch.empty(o.shape, dtype=o.dtype, pin_memory=True)
+                for name, o in outputs.items()
+            }
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(
                 self._graph, stream=self._stream, capture_error_mode='thread_local'
             ):
                 self._uploaded.copy_(self._frame, non_blocking=True)
-                for result, output in zip(self._results, network(self._uploaded), strict=True):
-                    result.copy_(output.contiguous(), non_blocking=True)
+                for name, output in network(self._uploaded).items():
+                    self._results[name].copy_(output.contiguous(), non_blocking=True)
         self._frame_view = self._frame.numpy()
-        self._result_views = [result.numpy() for result in self._results]
+        self._result_views = {name: result.numpy() for name, result in self._results.items()}
 
-    def __call__(self, frame: Picture) -> list[Floats]:
+    def __call__(self, frame: Picture) -> dict[str, Floats]:
         np.copyto(self._frame_view, frame)
         with torch.cuda.stream(self._stream):
             self._graph.replay()
         self._stream.synchronize()
-        return [view.copy() for view in self._result_views]
+        return {name: view.copy() for name, view in self._result_views.items()}

@@ -4,6 +4,7 @@ import torch
 
 from surgtool_detector.core.records import Floats, Picture
 from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.model.records import Predictions
 
 
 class EagerEngine:
@@ -14,6 +15,7 @@ class EagerEngine:
         self._device = model.hourglass.head.weight.device
 
     @torch.inference_mode()
-    def __call__(self, frame: Picture, threshold: float) -> tuple[Floats, Floats]:
-        rows, heatmaps = self._model(torch.from_numpy(frame.copy()).to(self._device))
-        return rows.cpu().numpy(), heatmaps.cpu().numpy()
+    def __call__(self, frame: Picture, threshold: float) -> tuple[Predictions, Floats]:
+        predictions, heatmaps = self._model(torch.from_numpy(frame.copy()).to(self._device))
+        fields = {name: value.cpu().numpy() for name, value in predictions.named().items()}
+        return Predictions(**fields), heatmaps.cpu().numpy()

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,55 +12,65 @@ from torch import Tensor, nn
 
 from surgtool_detector.core.files import replacing
 from surgtool_detector.core.geometry import Size
-from surgtool_detector.model.cascade import Cascade, to_planes
+from surgtool_detector.model.cascade import Cascade, to_float
+from surgtool_detector.model.records import Candidates
 
 OPSET = 18
+Call = Callable[..., dict[str, Tensor]]
 
 
 class _Method(nn.Module):
     """Lets the exporter, which knows only `forward`, see another use of a model."""
 
-    def __init__(self, model: Cascade, call: Callable[..., Any]) -> None:
+    def __init__(self, model: nn.Module, call: Call) -> None:
         super().__init__()
         self.model, self.call = model, call
 
     def forward(self, *inputs: Tensor) -> Any:
-        return self.call(*inputs)
+        return tuple(self.call(*inputs).values())
 
 
 def export_halves(model: Cascade) -> tuple[bytes, bytes]:
     """Return `locate` and `refine`, for any number of candidates.
 
-    `locate` takes an 8-bit picture, and `refine` 8-bit planes, which OpenCV is quicker to make.
+    `locate` takes an 8-bit picture, and `refine` its 8-bit planes, which OpenCV makes quicker.
     """
+
+    def locate(pixels: Tensor) -> dict[str, Tensor]:
+        maps, candidates = model.locate(to_float(pixels))
+        return {'maps': maps} | {f'candidate_{n}': v for n, v in candidates._asdict().items()}
+
+    def refine(image: Tensor, maps: Tensor, *fields: Tensor) -> dict[str, Tensor]:
+        named = model.refine(image.float(), maps, Candidates(*fields)).named()
+        return {name: value.clone() for name, value in named.items()}  # No input is an output.
+
     small = _blank(model.info.hourglass_size)[None]
-    picture = _blank(model.info.input_size)[None].permute(0, 3, 1, 2).contiguous()
-    locate = _Method(model, lambda pixels: model.locate(to_planes(pixels)))
-    refine = _Method(model, lambda planes, *found: model.refine(planes.float(), *found))
+    image = _blank(model.info.input_size)[None].permute(0, 3, 1, 2).contiguous()
     with torch.no_grad():
-        heatmaps, candidates = locate(small)
+        located = locate(small)
+    inputs = {'image': image, 'maps': located.pop('maps')}
     # The exporter takes a size of 1 for fixed, so show it at least two candidates.
-    inputs = (picture, heatmaps, candidates.repeat(2, 1))
-    free = ((None, None, {0: torch.export.Dim.DYNAMIC}),)
+    inputs |= {name: torch.cat([field, field]) for name, field in located.items()}
+    free = (None, None, *[{0: torch.export.Dim.DYNAMIC}] * len(located))
     return (
-        to_onnx(locate, (small,), ['small'], ['heatmaps', 'candidates']).SerializeToString(),
-        to_onnx(
-            refine, inputs, ['picture', 'heatmaps', 'candidates'], ['rows'], free
-        ).SerializeToString(),
+        to_onnx(model, locate, {'small': small}).SerializeToString(),
+        to_onnx(model, refine, inputs, (free,)).SerializeToString(),
     )
 
 
 def export_cascade(model: Cascade, size: Size, path: Path) -> None:
     """Write the whole cascade for frames of `size`, with fixed shapes and boxes in pixels."""
 
-    def detect(frame: Tensor) -> tuple[Tensor, ...]:
-        rows, heatmaps = model(frame)
-        pixels = rows[:, 2:] * rows.new_tensor(size * 3)
-        tips = [pixels[:, 4:]] * model.info.has_tips
-        return rows[:, 0], rows[:, 1].long(), pixels[:, :4], *tips, heatmaps
+    def detect(frame: Tensor) -> dict[str, Tensor]:
+        found, heatmaps = model(frame)
+        pixels = found.boxes.new_tensor(size)
+        outputs = {'scores': found.scores, 'classes': found.labels}
+        outputs['boxes'] = found.boxes * pixels.repeat(2)
+        if model.info.has_tips:
+            outputs['tips'] = found.keypoints[:, model.info.keypoints.index('tip')] * pixels
+        return outputs | {'heatmaps': heatmaps}
 
-    outputs = ['scores', 'classes', 'boxes', *['tips'] * model.info.has_tips, 'heatmaps']
-    proto = to_onnx(_Method(model, detect), (_blank(size),), ['frame'], outputs)
+    proto = to_onnx(model, detect, {'frame': _blank(size)})
     onnx.helper.set_model_props(proto, model.info.to_metadata())
     with replacing(path) as scratch:
         scratch.write_bytes(proto.SerializeToString())
@@ -71,21 +81,20 @@ def _blank(size: Size) -> Tensor:
 
 
 def to_onnx(
-    module: nn.Module,
-    example: tuple[Tensor, ...],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    free: Any = None,
+    model: nn.Module, call: Call, example: dict[str, Tensor], free: Any = None
 ) -> onnx.ModelProto:
-    """Export quietly. `free` is the exporter's `dynamic_shapes`."""
+    """Export `call`, which uses `model`, quietly. `free` is the exporter's `dynamic_shapes`."""
+    module = _Method(model, call).eval()
+    with torch.no_grad():
+        outputs = list(call(*example.values()))
     for name in ('torch.onnx', 'onnxscript', 'onnx_ir'):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter('ignore', FutureWarning)  # Raised by torch about its own calls.
         program = torch.onnx.export(
-            module.eval(),
-            example,
-            input_names=inputs,
+            module,
+            tuple(example.values()),
+            input_names=list(example),
             output_names=outputs,
             dynamic_shapes=free,
             opset_version=OPSET,

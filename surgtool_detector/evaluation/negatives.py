@@ -1,5 +1,7 @@
 """Pictures with no instrument, cut from labelled frames."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import combinations
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from surgtool_detector.core.geometry import Region, check_picture, cut, spread
 from surgtool_detector.core.records import Picture, Result
 from surgtool_detector.engines import Engine, GpuError, choose_device, open_engine
-from surgtool_detector.engines.rows import to_detections
+from surgtool_detector.inference.decoding import to_detections
 from surgtool_detector.inference.upright import detection_turned_back, heatmaps_turned_back, turn
 from surgtool_detector.model.info import read_info, weights_path
 

@@ -1,5 +1,7 @@
 """The second stage: a VGG looks at the picture stacked with the heatmaps, and places the box."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +11,16 @@ WINDOW = 64
 """The side of the window that `WindowVgg` sees, in samples."""
 VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 """Channels and convolutions of each block."""
+
+
+class Placement(NamedTuple):
+    """The box net's answer for N windows."""
+
+    boxes: Tensor
+    quality: Tensor
+    """(N,): the logit of the box's IoU with the true one."""
+    keypoints: Tensor
+    """(N, P, 2)."""
 
 
 class WindowVgg(nn.Module):
@@ -38,12 +50,13 @@ class WindowVgg(nn.Module):
         x, y = steps.repeat(side), steps.repeat_interleave(side)
         self.register_buffer('cells', torch.stack([x, y] * 3 + [0 * x]), persistent=False)
 
-    def forward(self, windows: Tensor) -> Tensor:
-        """Map (N, 5, 64, 64) to (N, 7): box and tip as fractions of the window, and a logit."""
+    def forward(self, windows: Tensor) -> Placement:
+        """Place the instrument in each of (N, 5, 64, 64) windows, in fractions of its window."""
         raw = self.head(self.features(windows.to(self.head.weight.dtype))).float().flatten(2)
         votes, weights = raw[:, :7], raw[:, 7:]
         placed = ((0.25 * votes + self.cells) * weights.softmax(2)).sum(2)
-        return torch.cat([placed[:, :6], 8 * placed[:, 6:]], 1)
+        box, tip, quality = placed.split([4, 2, 1], 1)
+        return Placement(box, 8 * quality[:, 0], tip[:, None])
 
 
 class FrameVgg(nn.Module):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from surgtool_detector.core.geometry import Size
 from surgtool_detector.model.hourglass import Hourglass
 from surgtool_detector.model.info import ModelInfo
+from surgtool_detector.model.records import Candidates, Predictions
 
 MEAN, SPREAD = 114.0, 58.0
 """Of ImageNet's pixels, which the pretrained encoder expects."""
@@ -21,14 +22,14 @@ def normalise(pixels: Tensor) -> Tensor:
     return (pixels - MEAN) * (1 / SPREAD)
 
 
-def to_planes(pictures: Tensor) -> Tensor:
+def to_float(pictures: Tensor) -> Tensor:
     """Map 8-bit (B, H, W, 3) to float (B, 3, H, W), still from 0 to 255."""
     return pictures.permute(0, 3, 1, 2).float()
 
 
-def stretch(planes: Tensor, size: Size) -> Tensor:
+def stretch(images: Tensor, size: Size) -> Tensor:
     """Resize (B, C, H, W) as `geometry.resize` does."""
-    return F.interpolate(planes, size[::-1], mode='bilinear', align_corners=False)
+    return F.interpolate(images, size[::-1], mode='bilinear', align_corners=False)
 
 
 class Cascade(nn.Module, ABC):
@@ -41,25 +42,25 @@ class Cascade(nn.Module, ABC):
         super().__init__()
         self.info = info
 
-    @abstractmethod
-    def locate(self, small: Tensor) -> tuple[Tensor, Tensor]:
-        """Map (1, 3, h, w) planes of `hourglass_size` to heatmaps and candidates.
+    def load_encoder(self, net: nn.Module) -> None:
+        """Start the hourglass from `net`, the pretrained timm model that the preset names."""
+        raise NotImplementedError
 
-        Heatmaps are (1, classes, h, w). Candidates are (K, 6), best first: the highest score that
-        each can reach, its class, and its coarse box.
+    @abstractmethod
+    def locate(self, small: Tensor) -> tuple[Tensor, Candidates]:
+        """Map a (1, 3, h, w) image of `hourglass_size` to maps and candidates.
+
+        The maps are (1, channels, h, w), and begin with one heatmap for each class.
         """
 
     @abstractmethod
-    def refine(self, planes: Tensor, heatmaps: Tensor, candidates: Tensor) -> Tensor:
-        """Map planes of `input_size` and the first N candidates to N rows.
+    def refine(self, image: Tensor, maps: Tensor, candidates: Candidates) -> Predictions:
+        """Place the first N candidates in a (1, 3, H, W) image of `input_size`."""
 
-        A row is score, class, x1, y1, x2, y2, tip x, tip y. It doesn't depend on later candidates.
-        """
-
-    def forward(self, frame: Tensor) -> tuple[Tensor, Tensor]:
-        """Map one 8-bit (H, W, 3) frame to (K, 8) rows and (classes, h, w) heatmaps."""
-        planes = stretch(to_planes(frame[None]), self.info.input_size).round()
+    def forward(self, frame: Tensor) -> tuple[Predictions, Tensor]:
+        """Map one 8-bit (H, W, 3) frame to predictions and (classes, h, w) heatmaps."""
+        image = stretch(to_float(frame[None]), self.info.input_size).round()
         # OpenCV rounds halves up, and a mean of four pixels is often a half.
-        small = (stretch(planes, self.info.hourglass_size) + 0.5).floor()
-        heatmaps, candidates = self.locate(small)
-        return self.refine(planes, heatmaps, candidates), heatmaps[0]
+        small = (stretch(image, self.info.hourglass_size) + 0.5).floor()
+        maps, candidates = self.locate(small)
+        return self.refine(image, maps, candidates), maps[0, : len(self.info.classes)]

@@ -3,33 +3,17 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Size
+from surgtool_detector.model.presets import PRESETS, Preset
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_WEIGHTS = Path(__file__).with_name('default.safetensors')
 MAX_CLASSES = 100
-
-
-class Preset(NamedTuple):
-    """What is known of a network without importing torch."""
-
-    sizes: tuple[Size, Size]
-    """The size that a frame is stretched to, and the size that the hourglass sees."""
-    windowed: bool
-    """Whether the box net runs once per candidate. It then places tips, and suits any classes."""
-    stages: int
-    """Of training."""
-
-
-PRESETS = {
-    'fast': Preset(((512, 384), (256, 192)), windowed=True, stages=1),
-    'paper': Preset(((640, 480), (640, 480)), windowed=False, stages=2),
-}
 
 
 @dataclass(frozen=True)
@@ -44,7 +28,8 @@ class ModelInfo:
     """A factor on the channel counts."""
     mirrored: tuple[tuple[str, str], ...] = ()
     """Pairs of classes that turn into each other in a mirror."""
-    has_tips: bool = True
+    keypoints: tuple[str, ...] = ()
+    """The names of the points that it places on each instrument."""
     threshold: float = 0.5
     trained_on: tuple[str, ...] = ()
 
@@ -53,6 +38,8 @@ class ModelInfo:
             raise ValueError(f'unknown preset {self.preset!r}')
         if not 0 < len(set(self.classes)) == len(self.classes) <= MAX_CLASSES:
             raise ValueError(f'a model has 1 to {MAX_CLASSES} classes, each named once')
+        if unknown := set(self.keypoints) - set(self.traits.keypoints):
+            raise ValueError(f'the {self.preset} preset has no point {min(unknown)!r}')
         if not 0 < self.width <= 4:
             raise ValueError('the width must be above 0 and at most 4')
         if not all(32 <= side <= 2048 for side in (*self.input_size, *self.hourglass_size)):
@@ -60,9 +47,19 @@ class ModelInfo:
         if not 0 <= self.threshold <= 1:
             raise ValueError('the threshold must be from 0 to 1')
 
+    @property
+    def traits(self) -> Preset:
+        """What its preset can do."""
+        return PRESETS[self.preset]
+
+    @property
+    def has_tips(self) -> bool:
+        """Whether the tip is among its points."""
+        return 'tip' in self.keypoints
+
     def to_metadata(self) -> dict[str, str]:
         """Return the safetensors metadata: one JSON value per key."""
-        fields = {'format_version': FORMAT_VERSION, **asdict(self)}
+        fields = {'format_version': FORMAT_VERSION, **asdict(self), 'has_tips': self.has_tips}
         return {key: json.dumps(value) for key, value in fields.items()}
 
 
@@ -90,17 +87,20 @@ def read_info(path: Path) -> ModelInfo:
     try:
         fields = {key: _frozen(json.loads(value)) for key, value in metadata.items()}
         version = fields.pop('format_version')
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise SurgtoolError(
                 f'{path}: weights format {version} is newer than this release reads '
                 f'({FORMAT_VERSION}); upgrade surgtool_detector'
             )
-        return ModelInfo(**fields)  # type: ignore[arg-type]
+        has_tips = fields.pop('has_tips', True)
+        if version == 1:
+            fields['keypoints'] = ('tip',) if has_tips else ()
+        return ModelInfo(**fields)
     except (TypeError, ValueError) as error:
         raise SurgtoolError(f'{path}: damaged metadata: {error}') from error
 
 
-def _frozen(value: object) -> object:
+def _frozen(value: object) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 

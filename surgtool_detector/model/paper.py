@@ -8,6 +8,7 @@ from surgtool_detector.model.box_net import FrameVgg
 from surgtool_detector.model.cascade import Cascade, normalise, stretch
 from surgtool_detector.model.hourglass import BACKGROUND_LOGIT, Hourglass
 from surgtool_detector.model.info import ModelInfo
+from surgtool_detector.model.records import Candidates, Predictions
 
 CHANNELS = (64, 128, 256, 256, 256)
 """After each max-pooling, from 320x240 down to 20x15."""
@@ -24,6 +25,8 @@ class Block(nn.Sequential):
 
 class PaperCascade(Cascade):
     """One box per class, and no tips. The score is the class's heatmap at its highest."""
+
+    box_net: FrameVgg
 
     def __init__(self, info: ModelInfo) -> None:
         super().__init__(info)
@@ -46,23 +49,21 @@ class PaperCascade(Cascade):
         self.heatmap_size = (info.hourglass_size[0] // 2, info.hourglass_size[1] // 2)
         self.box_net = FrameVgg(len(info.classes), self.heatmap_size, info.width)
 
-    def logits(self, planes: Tensor) -> Tensor:
+    def logits(self, images: Tensor) -> Tensor:
         """Return the heatmaps before their sigmoid, (B, classes, 240, 320)."""
-        return self.hourglass(normalise(planes))
+        return self.hourglass(normalise(images))
 
-    def place(self, planes: Tensor, heatmaps: Tensor) -> Tensor:
+    def place(self, images: Tensor, heatmaps: Tensor) -> Tensor:
         """Return each class's centre and size, (B, classes, 4)."""
-        picture = normalise(stretch(planes, self.heatmap_size))
+        picture = normalise(stretch(images, self.heatmap_size))
         return self.box_net(torch.cat([picture, heatmaps], 1))
 
-    def locate(self, small: Tensor) -> tuple[Tensor, Tensor]:
+    def locate(self, small: Tensor) -> tuple[Tensor, Candidates]:
         heatmaps = self.logits(small).sigmoid()
-        scores, classes = heatmaps[0].flatten(1).amax(1).topk(heatmaps.shape[1])
-        no_box = scores.new_zeros(len(scores), 4)
-        return heatmaps, torch.cat([scores[:, None], classes[:, None], no_box], 1)
+        scores, labels = heatmaps[0].flatten(1).amax(1).topk(heatmaps.shape[1])
+        return heatmaps, Candidates(scores, labels, scores.new_zeros(len(scores), 4))
 
-    def refine(self, planes: Tensor, heatmaps: Tensor, candidates: Tensor) -> Tensor:
-        placed = self.place(planes, heatmaps)[0][candidates[:, 1].long()]
-        centre, half = placed[:, :2], placed[:, 2:] / 2
-        points = torch.cat([centre - half, centre + half, centre], 1).clamp(0, 1)
-        return torch.cat([candidates[:, :2], points], 1)
+    def refine(self, image: Tensor, maps: Tensor, candidates: Candidates) -> Predictions:
+        centre, size = self.place(image, maps)[0][candidates.labels].chunk(2, 1)
+        boxes = torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1)
+        return Predictions(candidates.scores, candidates.labels, boxes)

@@ -1,23 +1,19 @@
 """Building a preset, and its one-file form on disk."""
 
-from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 
 from safetensors.torch import load_file, save
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
 from surgtool_detector.model.cascade import Cascade
-from surgtool_detector.model.fast import FastCascade
 from surgtool_detector.model.info import ModelInfo, read_info
-from surgtool_detector.model.paper import PaperCascade
-
-NETWORKS: dict[str, Callable[[ModelInfo], Cascade]] = {'fast': FastCascade, 'paper': PaperCascade}
 
 
 def build(info: ModelInfo) -> Cascade:
     """Return the untrained network that `info` describes."""
-    return NETWORKS[info.preset](info)
+    return resolve_name(f'{__package__}.{info.traits.network}')(info)
 
 
 def save_model(model: Cascade, path: Path) -> None:

@@ -4,7 +4,7 @@ from surgtool_detector.synthetic.camera import rolled
 from surgtool_detector.synthetic.clip import Scene
 from surgtool_detector.synthetic.console import draw_console
 from surgtool_detector.synthetic.instruments import Placed, Pose, draw_instruments
-from surgtool_detector.synthetic.parts import random_look
+from surgtool_detector.synthetic.parts import random_appearance
 from surgtool_detector.synthetic.stills import random_still
 
 __all__ = [
@@ -13,7 +13,7 @@ __all__ = [
     'Scene',
     'draw_console',
     'draw_instruments',
-    'random_look',
+    'random_appearance',
     'random_still',
     'rolled',
 ]

@@ -7,10 +7,10 @@ import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection, Picture
-from surgtool_detector.synthetic.grounds import tissue, vignette
+from surgtool_detector.synthetic.backgrounds import tissue, vignette
 from surgtool_detector.synthetic.instruments import Placed, Pose, draw_instruments
 from surgtool_detector.synthetic.paint import Size, dim
-from surgtool_detector.synthetic.parts import random_look
+from surgtool_detector.synthetic.parts import random_appearance
 
 _ARMS = {
     # id: its jaws, the port that its shaft pivots in, its tip at rest, and when crossing.
@@ -37,9 +37,11 @@ class Scene:
             )
         self.size, self.instruments = size, tuple(instruments)
         rng = np.random.default_rng(seed)
-        self._ground = tissue(rng, size, ['pink', 'red', 'liver', 'fat'], wet=0.9)
+        self._background = tissue(rng, size, ['pink', 'red', 'liver', 'fat'], wet=0.9)
         self._light = vignette(size, 0.35)
-        self._looks = [random_look(rng, _ARMS[name][0], worn=False) for name in instruments]
+        self._appearances = [
+            random_appearance(rng, _ARMS[name][0], worn=False) for name in instruments
+        ]
         self._rates = rng.uniform(0.7, 2.1, (len(instruments), 7, 2))
         self._phases = rng.uniform(0, 2 * np.pi, self._rates.shape)
 
@@ -48,9 +50,9 @@ class Scene:
         time = index / self.fps
         centre = self.size[0] / 2, self.size[1] * 0.9
         breath = cv2.getRotationMatrix2D(centre, 0, 1.012 + 0.012 * np.sin(1.6 * time))
-        rgb = np.asarray(cv2.warpAffine(self._ground, breath, self.size), np.uint8)
+        rgb = np.asarray(cv2.warpAffine(self._background, breath, self.size), np.uint8)
         placed = [
-            Placed(self._looks[arm], self._pose(arm, time), name.partition('_')[0], name)
+            Placed(self._appearances[arm], self._pose(arm, time), name.partition('_')[0], name)
             for arm, name in enumerate(self.instruments)
         ]
         labels = draw_instruments(rgb, placed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from surgtool_detector.core.records import Detection, Picture, Point, only_tip
 from surgtool_detector.synthetic.paint import dim
-from surgtool_detector.synthetic.parts import MARGIN, RESOLUTION, Look, Piece
+from surgtool_detector.synthetic.parts import MARGIN, RESOLUTION, Appearance, Piece
 
 MIN_VISIBLE = 0.45
 """An instrument is labelled if at least this share of its wrist and jaws shows."""
@@ -39,7 +39,7 @@ class Pose:
 class Placed:
     """An instrument in a picture, with the class and id that its label gets."""
 
-    look: Look
+    appearance: Appearance
     pose: Pose
     instrument: str
     id: str = ''
@@ -50,7 +50,7 @@ def draw_instruments(
 ) -> list[Detection]:
     """Draw instruments in place, farthest first, and label those that mostly show."""
     height, width = rgb.shape[:2]
-    layouts = [_layout(placed.look, placed.pose, width + height) for placed in instruments]
+    layouts = [_layout(placed.appearance, placed.pose, width + height) for placed in instruments]
     if instruments and shadow:
         _cast_shadows(rgb, layouts, shadow)
     owner = np.zeros((height, width), np.uint8)
@@ -76,29 +76,31 @@ _Quad = tuple[np.ndarray, np.ndarray]
 """A sprite, and where its four corners go, clockwise from its top left."""
 
 
-def _layout(look: Look, pose: Pose, reach: float) -> list[_Quad]:
+def _layout(appearance: Appearance, pose: Pose, reach: float) -> list[_Quad]:
     """Work back from the tip through each joint. Points are complex numbers, x + iy."""
     unit = pose.diameter * pose.stretch
     link_heading = pose.heading + pose.pitch
     jaw_heading, half = link_heading + pose.yaw, pose.opening / 2
-    hinge = complex(*pose.tip) - np.exp(1j * jaw_heading) * look.jaw.length * unit * np.cos(half)
-    wrist = hinge - np.exp(1j * link_heading) * look.link.length * unit
+    hinge = complex(*pose.tip) - np.exp(1j * jaw_heading) * appearance.jaw.length * unit * np.cos(
+        half
+    )
+    wrist = hinge - np.exp(1j * link_heading) * appearance.link.length * unit
     along = np.exp(1j * pose.heading)
-    collar = wrist - along * look.clevis.length * unit
+    collar = wrist - along * appearance.clevis.length * unit
 
     def place(piece: Piece, joint: complex, heading: float, side: int = 1) -> _Quad:
         x = (np.array([0, 1, 1, 0]) * piece.coat.shape[1] / RESOLUTION - MARGIN) * unit
         y = np.array([-1, -1, 1, 1]) * MARGIN * pose.diameter * side
-        return piece.lit(look.mirror, heading), joint + (x + 1j * y) * np.exp(1j * heading)
+        return piece.lit(appearance.mirror, heading), joint + (x + 1j * y) * np.exp(1j * heading)
 
     near, far = pose.diameter / 2, (pose.diameter + pose.flare * reach) / 2
     tube = np.array([-reach - 1j * far, 1 - 1j * near, 1 + 1j * near, -reach + 1j * far])
     return [
-        (look.shaft, collar + tube * along),
-        place(look.jaw, hinge, jaw_heading - half, -1),
-        place(look.jaw, hinge, jaw_heading + half),
-        place(look.link, wrist, link_heading),
-        place(look.clevis, collar, pose.heading),
+        (appearance.shaft, collar + tube * along),
+        place(appearance.jaw, hinge, jaw_heading - half, -1),
+        place(appearance.jaw, hinge, jaw_heading + half),
+        place(appearance.link, wrist, link_heading),
+        place(appearance.clevis, collar, pose.heading),
     ]
 
 

@@ -46,7 +46,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Look:
+class Appearance:
     """One instrument's parts. They keep their look from frame to frame."""
 
     shaft: np.ndarray
@@ -57,7 +57,9 @@ class Look:
     """The colour that the metal shows for each direction of its normal."""
 
 
-def random_look(rng: np.random.Generator, jaws: str | None = None, worn: bool = True) -> Look:
+def random_appearance(
+    rng: np.random.Generator, jaws: str | None = None, worn: bool = True
+) -> Appearance:
     """Make an instrument: clean steel on a dark shaft or, if `worn`, in any state and shade."""
     jaws = jaws or pick(rng, [*JAWS, 'needle driver'])
     blood = rng.uniform(0.3, 1.5) if worn and rng.random() < 0.25 else 0.0
@@ -71,7 +73,7 @@ def random_look(rng: np.random.Generator, jaws: str | None = None, worn: bool = 
             mould.engrave(rng, int(rng.integers(marks)))
         return mould.cast(rng, blood, shade)
 
-    return Look(
+    return Appearance(
         shaft=shaft,
         clevis=cast(_clevis(rng), shade),
         link=cast(_link(rng)),

@@ -15,8 +15,8 @@ import numpy as np
 import yaml
 
 from surgtool_detector.core.records import Floats, Picture
+from surgtool_detector.synthetic.backgrounds import vignette
 from surgtool_detector.synthetic.clip import Scene
-from surgtool_detector.synthetic.grounds import vignette
 from surgtool_detector.synthetic.instruments import Placed, Pose, draw_instruments
 from surgtool_detector.synthetic.paint import Size, dim
 
@@ -90,7 +90,7 @@ class StereoScene(Scene):
     def pair(self, index: int, hidden: Collection[str] = ()) -> Pair:
         """Return both eyes' frames. The right eye's lacks the instruments in `hidden`."""
         time = index / self.fps
-        eyes = [self._seen(self._ground, _tissue, eye) for eye in (0, 1)]
+        eyes = [self._seen(self._background, _tissue, eye) for eye in (0, 1)]
         depths = {arm: self._depth(arm, time) for arm in range(len(self.instruments))}
         tips = {}
         for arm, depth in sorted(depths.items(), key=lambda item: -item[1]):
@@ -119,9 +119,9 @@ class StereoScene(Scene):
 
     def _cut_out(self, arm: int, pose: Pose) -> Picture:
         """One instrument on black, with how much shows through it as a fourth channel."""
-        black, white = (np.full_like(self._ground, level) for level in (0, 255))
+        black, white = (np.full_like(self._background, level) for level in (0, 255))
         for canvas in (black, white):
-            draw_instruments(canvas, [Placed(self._looks[arm], pose, '')], shadow=0)
+            draw_instruments(canvas, [Placed(self._appearances[arm], pose, '')], shadow=0)
         through = cv2.extractChannel(cv2.subtract(white, black), 0)
         return np.asarray(cv2.merge([black, through]), np.uint8)
 

@@ -1,4 +1,4 @@
-"""Scoring a model on held-out frames, and choosing its threshold."""
+"""Scoring a model on the validation set, and choosing its threshold."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,55 +6,49 @@ from typing import Any
 import numpy as np
 
 from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
-from surgtool_detector.engines.eager import EagerEngine
-from surgtool_detector.engines.rows import to_detections
+from surgtool_detector.data.labels import labelled_pictures
 from surgtool_detector.evaluation.metrics import score
+from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.store import FrameStore
 
-THRESHOLDS = np.arange(0.3, 0.71, 0.05).round(2)
+THRESHOLDS = np.arange(0.3, 0.71, 0.05).round(2).tolist()
 ENOUGH_TO_CHOOSE = 100
-"""With fewer held-out frames the best threshold or checkpoint is noise, so none is chosen."""
+"""With fewer validation frames the best threshold or checkpoint is noise, so none is chosen."""
 
 
-def hold_out(frames: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list[LabelledFrame]]:
-    """Split `frames` into those to train on and an evenly spread fifth, of at most 300."""
-    every = max(5, -(-len(frames) // 300))
-    if len(frames) < every:
-        return list(frames), []
-    held = range(every // 2, len(frames), every)
-    return [f for i, f in enumerate(frames) if i not in held], [frames[i] for i in held]
+class Validator:
+    """Holds the validation set, decoded once."""
 
+    def __init__(self, config: TrainConfig, frames: Sequence[LabelledFrame]) -> None:
+        self.frames: list[LabelledFrame] = []
+        self._pictures, self._threshold = FrameStore(config.out, lossless=True), config.threshold
+        for frame, picture in labelled_pictures(frames, config.topic):
+            self.frames.append(frame)
+            self._pictures.append(picture)
+        self.can_choose = len(self.frames) >= ENOUGH_TO_CHOOSE
 
-def detect_all(model: Cascade, pictures: FrameStore) -> list[list[Detection]]:
-    """Return the model's detections in each stored picture, in its source's pixels."""
-    engine = EagerEngine(model)
-    return [
-        to_detections(
-            engine(pictures.picture(i), MIN_SCORE)[0], model.info, (0, 0, *size), MIN_SCORE
+    def __call__(self, model: Cascade) -> dict[str, Any]:
+        """Return the headline metrics and the threshold that they were taken at, if any."""
+        if not self.frames:
+            return {}
+        predict, threshold = Predictor(model), self._threshold
+        pictures = map(self._pictures.picture, range(len(self.frames)))
+        found = [predict(picture, MIN_SCORE).detections for picture in pictures]
+        if threshold is None:
+            threshold = self._best_threshold(found) if self.can_choose else model.info.threshold
+        metrics = score(self.frames, found, threshold)
+        names = ('ap50', 'ap', 'precision', 'recall', 'tip_error', 'threshold')
+        return {name: metrics[name] for name in names}
+
+    def _best_threshold(self, found: Sequence[Sequence[Detection]]) -> float:
+        """Return the middle of the thresholds whose F1 is within half a point of the best."""
+        rates = [
+            (m['precision'], m['recall'])
+            for m in (score(self.frames, found, t) for t in THRESHOLDS)
+        ]
+        f1 = np.array(
+            [2 * precision * recall / (precision + recall or 1) for precision, recall in rates]
         )
-        for i, size in enumerate(pictures.sizes)
-    ]
-
-
-def validate(
-    model: Cascade, truth: Sequence[LabelledFrame], pictures: FrameStore, threshold: float | None
-) -> dict[str, Any]:
-    """Return the headline figures, with `threshold` or else the one that they were taken at."""
-    found = detect_all(model, pictures)
-    if threshold is None:
-        enough = len(truth) >= ENOUGH_TO_CHOOSE
-        threshold = _calibrate(truth, found) if enough else model.info.threshold
-    figures = score(truth, found, threshold)
-    names = ('ap50', 'ap', 'precision', 'recall', 'tip_error')
-    return {name: figures[name] for name in names} | {'threshold': threshold}
-
-
-def _calibrate(truth: Sequence[LabelledFrame], found: Sequence[Sequence[Detection]]) -> float:
-    """Return the middle of the thresholds whose F1 is within half a point of the best."""
-    f1 = np.zeros(len(THRESHOLDS))
-    for index, threshold in enumerate(THRESHOLDS.tolist()):
-        figures = score(truth, found, threshold)
-        if figures['precision'] and figures['recall']:
-            f1[index] = 2 / (1 / figures['precision'] + 1 / figures['recall'])
-    return round(float(np.median(THRESHOLDS[f1 >= f1.max() - 0.005])), 3)
+        return round(float(np.median(np.compress(f1 >= f1.max() - 0.005, THRESHOLDS))), 3)

@@ -16,8 +16,9 @@ from surgtool_detector.engines.check import check_engine
 from surgtool_detector.engines.cpu import openvino
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.engines.folding import folded
-from surgtool_detector.engines.rows import to_detections
+from surgtool_detector.inference.decoding import to_detections
 from surgtool_detector.model.info import DEFAULT_WEIGHTS
+from surgtool_detector.model.records import Predictions
 from surgtool_detector.model.weights import load_model
 from surgtool_detector.synthetic import Scene
 
@@ -35,9 +36,9 @@ def assert_like_plain_torch(engine, model, sizes=((640, 480), (512, 384), (854, 
         scene = Scene(seed, size, ('left', 'right', 'right_2')[: 1 + (seed + 1) % 3])
         for index in (0, 25, 50):
             frame = scene.frame(index)[0]
-            (rows, heatmaps), plain = engine(frame, 0.3), EagerEngine(model)(frame, 0.3)
+            (tuned, heatmaps), plain = engine(frame, 0.3), EagerEngine(model)(frame, 0.3)
             np.testing.assert_allclose(heatmaps, plain[1], atol=0.02)
-            found = to_detections(rows, model.info, (0, 0, *size), 0.3)
+            found = to_detections(tuned, model.info, (0, 0, *size), 0.3)
             assert len(to_detections(plain[0], model.info, (0, 0, *size), 0.28)) >= len(found)
             for want in to_detections(plain[0], model.info, (0, 0, *size), 0.4):
                 got = min(found, key=lambda d: np.abs(np.subtract(d.box, want.box)).max())
@@ -49,16 +50,19 @@ def assert_like_plain_torch(engine, model, sizes=((640, 480), (512, 384), (854, 
 
 
 @pytest.mark.parametrize('device', ['cpu', pytest.param('cuda:0', marks=needs_gpu)])
+@pytest.mark.slow
 def test_the_tuned_engine_gives_the_plain_models_boxes(model, device):
     engine = open_engine(DEFAULT_WEIGHTS, device)
     assert_like_plain_torch(engine, model)
-    first = engine(Scene().frame(0)[0], 0.01)
+    found, heatmaps = engine(Scene().frame(0)[0], 0.01)
+    first = [*found.named().values(), heatmaps]
     kept = [array.copy() for array in first]
     engine(Scene().frame(60)[0], 0.01)
     for array, copy in zip(first, kept, strict=True):
         np.testing.assert_array_equal(array, copy, 'the next frame overwrote a result')
 
 
+@pytest.mark.slow
 def test_the_network_that_the_gpu_runs_gives_them_too(model):
     half = folded(model, torch.float16)
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in half.modules())
@@ -66,21 +70,22 @@ def test_the_network_that_the_gpu_runs_gives_them_too(model):
     check_engine(EagerEngine(half), model)
 
 
+@pytest.mark.slow
 def test_that_network_is_one_graph_that_never_waits_for_the_gpu(model):
     half = folded(model, torch.float16).to('meta')  # Reading a value back would raise.
     frame = torch.empty(480, 640, 3, dtype=torch.uint8, device='meta')
-    rows, heatmaps = torch.compile(half, fullgraph=True, backend='eager')(frame)
-    assert (rows.shape, heatmaps.shape) == ((8, 8), (2, 48, 64))
-    assert rows.dtype == heatmaps.dtype == torch.float32
+    found, heatmaps = torch.compile(half, fullgraph=True, backend='eager')(frame)
+    assert (found.boxes.shape, heatmaps.shape) == ((8, 4), (2, 48, 64))
+    assert found.boxes.dtype == heatmaps.dtype == torch.float32
 
 
 @pytest.mark.parametrize(
     'spoil',
     [
-        lambda rows, heat: (rows * np.nan, heat),
-        lambda rows, heat: (rows, heat * np.nan),
-        lambda rows, heat: (np.add(rows, [0, 0, 0, 0, 0, 0, 0.03, 0]), heat),
-        lambda rows, heat: (np.abs(np.subtract(rows, [0, 1, 0, 0, 0, 0, 0, 0])), heat),
+        lambda found, heat: (found._replace(boxes=found.boxes * np.nan), heat),
+        lambda found, heat: (found, heat * np.nan),
+        lambda found, heat: (found._replace(keypoints=found.keypoints + 0.03), heat),
+        lambda found, heat: (found._replace(labels=1 - found.labels), heat),
     ],
     ids=['overflow in the box net', 'overflow in the hourglass', 'a wrong tip', 'the wrong arm'],
 )
@@ -89,6 +94,7 @@ def test_an_engine_with_wrong_answers_fails_its_check(model, spoil):
         check_engine(lambda *call: spoil(*EagerEngine(model)(*call)), model)
 
 
+@pytest.mark.slow
 def test_the_exported_file_gives_them_too(model, tmp_path):
     result = CliRunner().invoke(app, ['export', '--out', str(tmp_path), '--size', '854x480'])
     assert result.exit_code == 0, result.output
@@ -102,12 +108,13 @@ def test_the_exported_file_gives_them_too(model, tmp_path):
 
     def engine(frame, _):
         out = compiled({'frame': frame})
-        points = np.hstack([out['boxes'], out['tips']]) / ((854, 480) * 3)
-        return np.column_stack([out['scores'], out['classes'], points]), out['heatmaps']
+        boxes, tips = out['boxes'] / ((854, 480) * 2), out['tips'][:, None] / (854, 480)
+        return Predictions(out['scores'], out['classes'], boxes, tips), out['heatmaps']
 
     assert_like_plain_torch(engine, model, sizes=[(854, 480)])
 
 
+@pytest.mark.slow
 def test_the_cpu_engine_imports_neither_torch_nor_telemetry():
     program = (
         'import sys, surgtool_detector; surgtool_detector.Detector(device="cpu");'

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surgtool_detector.core import geometry
-from surgtool_detector.model import fast
-from surgtool_detector.model.cascade import stretch, to_planes
+from surgtool_detector.model import ops
+from surgtool_detector.model.cascade import stretch, to_float
 from surgtool_detector.model.info import DEFAULT_WEIGHTS
+from surgtool_detector.model.records import Candidates
 from surgtool_detector.model.weights import load_model
 from surgtool_detector.synthetic import Scene
 
@@ -32,26 +33,31 @@ def test_peaks_are_suppressed_within_a_class_only():
     heat = torch.zeros(1, 2, 48, 64)
     heat[0, 0, 10, 10], heat[0, 0, 10, 11], heat[0, 0, 30, 40] = 0.9, 0.8, 0.5
     heat[0, 1, 10, 11] = 0.7
-    centres = fast.cell_centres(heat)
-    heights, classes, boxes = fast.peaks(heat, torch.cat([centres - 0.1, centres + 0.1])[None])
-    assert heights[0, :4].tolist() == pytest.approx([0.9, 0.7, 0.5, 0])
+    centres = ops.cell_centres(heat)
+    scores, classes, boxes = ops.find_peaks(heat, torch.cat([centres - 0.1, centres + 0.1])[None])
+    assert scores[0, :4].square().tolist() == pytest.approx([0.9, 0.7, 0.5, 0])
     assert classes[0, :3].tolist() == [0, 1, 0]
     x, y = 40.5 / 64, 30.5 / 48
     assert boxes[0, 2].tolist() == pytest.approx([x - 0.1, y - 0.1, x + 0.1, y + 0.1])
 
 
-def test_a_row_does_not_depend_on_later_candidates_nor_beat_its_bound(model):
-    planes = stretch(to_planes(torch.from_numpy(Scene().frame(0)[0])[None]), model.info.input_size)
-    heatmaps, candidates = model.locate(stretch(planes, model.info.hourglass_size))
-    rows = model.refine(planes, heatmaps, candidates)
-    torch.testing.assert_close(model.refine(planes, heatmaps, candidates[:2]), rows[:2])
-    assert (rows[:, 0] <= candidates[:, 0]).all()
+def located(model):
+    image = stretch(to_float(torch.from_numpy(Scene().frame(0)[0])[None]), model.info.input_size)
+    return image, *model.locate(stretch(image, model.info.hourglass_size))
+
+
+def test_a_prediction_does_not_depend_on_later_candidates_nor_beat_its_bound(model):
+    image, maps, candidates = located(model)
+    whole = model.refine(image, maps, candidates)
+    first = model.refine(image, maps, Candidates(*(field[:2] for field in candidates)))
+    torch.testing.assert_close(first.named(), {n: v[:2] for n, v in whole.named().items()})
+    assert (whole.scores <= candidates.scores).all()
 
 
 def test_a_second_peak_on_one_instrument_scores_nothing(model):
-    planes = stretch(to_planes(torch.from_numpy(Scene().frame(0)[0])[None]), model.info.input_size)
-    heatmaps, candidates = model.locate(stretch(planes, model.info.hourglass_size))
-    scores = model.refine(planes, heatmaps, candidates[[0, 0]])[:, 0]
+    image, maps, candidates = located(model)
+    twice = Candidates(*(field[[0, 0]] for field in candidates))
+    scores = model.refine(image, maps, twice._replace(scores=torch.tensor([0.9, 0.8]))).scores
     assert scores[0] > 0.3
     assert scores[1] == 0
 
@@ -61,8 +67,8 @@ def test_a_second_peak_on_one_instrument_scores_nothing(model):
 def test_opencv_and_torch_resize_alike(width, height):
     frame = np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
     ours = torch.from_numpy(geometry.resize(frame, (128, 96)))
-    theirs = stretch(to_planes(torch.from_numpy(frame)[None]), (128, 96))
-    assert (to_planes(ours[None]) - theirs).abs().max() <= 1
+    theirs = stretch(to_float(torch.from_numpy(frame)[None]), (128, 96))
+    assert (to_float(ours[None]) - theirs).abs().max() <= 1
 
 
 @quick

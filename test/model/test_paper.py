@@ -7,36 +7,39 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import default_collate
 
-from surgtool_detector import Detector
+from surgtool_detector import Detection, Detector
 from surgtool_detector.engines import open_engine
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.engines.folding import folded
 from surgtool_detector.model.blocks import Residual
-from surgtool_detector.model.info import PRESETS, ModelInfo
+from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.paper import Block, PaperCascade
 from surgtool_detector.model.weights import save_model
 from surgtool_detector.synthetic import Scene
-from surgtool_detector.training.loop import Trainer
-from surgtool_detector.training.paper_recipe import (
+from surgtool_detector.training.config import TrainConfig
+from surgtool_detector.training.distributed import World
+from surgtool_detector.training.recipes import recipe_for
+from surgtool_detector.training.recipes.two_step import (
     box_loss,
     discs,
     give_head_start,
     heatmap_loss,
-    paper_recipe,
 )
-from surgtool_detector.training.team import Team
-
-NO_TIP = (math.nan, math.nan)
-PADDING = (-1, 0, 0, 1, 1, *NO_TIP)
+from surgtool_detector.training.targets import Targets
+from surgtool_detector.training.trainer import Trainer
 
 
 def paper(width=0.03):
     torch.manual_seed(0)
-    info = ModelInfo(
-        'paper', ('left', 'right'), *PRESETS['paper'].sizes, width=width, has_tips=False
-    )
-    return PaperCascade(info)
+    return PaperCascade(ModelInfo('paper', ('left', 'right'), (640, 480), (640, 480), width=width))
+
+
+def batch_of(*boxes, pictures=1):
+    """Targets with a box for each class in turn, and one of padding."""
+    labels = [Detection(name, box) for name, box in zip('ab', boxes, strict=False)]
+    return default_collate([Targets.of(labels, 'ab', (1, 1)).padded(len(boxes) + 1)] * pictures)
 
 
 def calls(part, run):
@@ -87,10 +90,8 @@ def test_batchnorm_comes_before_every_relu(full_width):
 
 
 def test_a_discs_radius_grows_with_its_box():
-    rows = torch.tensor(
-        [[(0, 0.1, 0.1, 0.3, 0.3, *NO_TIP), (1, 0.4, 0.4, 0.8, 0.8, *NO_TIP), PADDING]]
-    )
-    targets = discs(rows, torch.empty(1, 2, 240, 320))[0]
+    truth = batch_of((0.1, 0.1, 0.3, 0.3), (0.4, 0.4, 0.8, 0.8))
+    targets = discs(truth, torch.empty(1, 2, 240, 320))[0]
     small = math.pi * 0.35**2 * 64 * 48
     assert targets.sum((1, 2)).tolist() == pytest.approx([small, 4 * small], rel=0.02)
     assert targets.unique().tolist() == [0, 1]
@@ -106,20 +107,20 @@ def test_the_heatmap_loss_by_hand():
 
 def test_the_box_loss_by_hand():
     placed = torch.tensor([[(0.25, 0.4, 0.2, 0.5), (0.6, 0.6, 0.1, 0.1), (0.9, 0.9, 0.9, 0.9)]])
-    rows = torch.tensor(
-        [[(0, 0.1, 0.2, 0.3, 0.6, *NO_TIP), (1, 0.5, 0.5, 0.9, 0.7, *NO_TIP), PADDING]]
-    )
+    truth = batch_of((0.1, 0.2, 0.3, 0.6), (0.5, 0.5, 0.9, 0.7))
     # (0.05 + 0 + 0 + 0.1) and (0.1 + 0 + 0.3 + 0.1), over the two instruments that are present.
-    assert box_loss(placed, rows).item() == pytest.approx(0.325)
+    assert box_loss(placed, truth).item() == pytest.approx(0.325)
 
 
 def test_the_published_settings():
-    first, second = paper_recipe(paper(), ()).stages
+    first, second = recipe_for(paper(), TrainConfig([], None)).stages
     for stage, rate in ((first, 5e-9), (second, 2e-3)):
         assert isinstance(stage.optimiser, torch.optim.SGD)
         settings = [stage.optimiser.defaults[key] for key in ('lr', 'momentum', 'weight_decay')]
         assert settings == [rate, 0.9, 5e-5]
-    assert [second.rate(0, epoch) for epoch in (0, 4.9, 5, 10)] == pytest.approx([1, 1, 0.9, 0.81])
+    assert [second.schedule(0, epoch) for epoch in (0, 4.9, 5, 10)] == pytest.approx(
+        [1, 1, 0.9, 0.81]
+    )
 
 
 def test_with_a_head_start_the_vgg_follows_the_heatmaps_rather_than_the_picture():
@@ -132,33 +133,37 @@ def test_with_a_head_start_the_vgg_follows_the_heatmaps_rather_than_the_picture(
 
 
 @pytest.mark.parametrize('quick', [False, True])
+@pytest.mark.slow
 def test_each_step_leaves_the_other_network_untouched(quick):
     model = paper()
-    trainer = Trainer(model, Team(torch.device('cpu')), seed=0)
+    trainer = Trainer(model, World(torch.device('cpu')), seed=0)
     pictures = torch.from_numpy(np.stack([Scene().frame(i)[0] for i in (0, 40)]))
-    batch = [pictures, torch.tensor([[(0, 0.1, 0.2, 0.3, 0.6, *NO_TIP)]] * 2)]
+    batch = [pictures, batch_of((0.1, 0.2, 0.3, 0.6), pictures=2)]
     for stage, part in zip(
-        paper_recipe(model, [1e-5], quick).stages, ('hourglass', 'box_net'), strict=True
+        recipe_for(model, TrainConfig([], None, learning_rates=[1e-5], quick=quick)).stages,
+        ('hourglass', 'box_net'),
+        strict=True,
     ):
         before = copy.deepcopy(model.state_dict())
         list(trainer.steps(stage, [batch], 0, 1, 1))
-        for after in (model.state_dict(), trainer.result.state_dict()):
+        for after in (model.state_dict(), trainer.ema.state_dict()):
             changed = [key for key in before if not torch.equal(before[key], after[key])]
             assert {key.partition('.')[0] for key in changed} == {part}
             assert any('running_mean' in key for key in changed)
 
 
+@pytest.mark.slow
 def test_the_engines_take_it_and_a_cold_heatmap_is_an_absent_instrument(tmp_path):
     model, path, frame = paper().eval(), tmp_path / 'paper.safetensors', Scene().frame(0)[0]
     with torch.no_grad():
         model.hourglass.head.bias[1] = 3
         model.box_net.head.bias += 0.5
     save_model(model, path)
-    rows, heatmaps = EagerEngine(model)(frame, 0)
+    plain, heatmaps = EagerEngine(model)(frame, 0)
     devices = ['cpu'] + ['cuda:0'] * torch.cuda.is_available()
     engines = [EagerEngine(folded(model, torch.float32)), *(open_engine(path, d) for d in devices)]
     for engine in engines:
-        np.testing.assert_allclose(engine(frame, 0)[0], rows, atol=1 / 640)
+        np.testing.assert_allclose(engine(frame, 0)[0].boxes, plain.boxes, atol=1 / 640)
     result = Detector(path)(frame)
     assert [(d.id, d.tip) for d in result.detections] == [('right', None)]
     assert result.heatmaps.shape == heatmaps.shape == (2, 240, 320)

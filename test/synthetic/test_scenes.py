@@ -12,7 +12,7 @@ from surgtool_detector.synthetic import (
     Scene,
     draw_console,
     draw_instruments,
-    random_look,
+    random_appearance,
     random_still,
 )
 
@@ -20,7 +20,7 @@ quick = settings(max_examples=25, deadline=None, derandomize=True)
 seeds = st.integers(0, 2**32)
 sizes = st.tuples(st.integers(32, 240), st.integers(32, 240))
 GREEN = (0, 255, 0)
-LOOK = random_look(np.random.default_rng(0), 'needle driver', worn=False)
+LOOK = random_appearance(np.random.default_rng(0), 'needle driver', worn=False)
 
 
 def on_green(*placed):
@@ -112,7 +112,7 @@ def test_a_stills_class_is_the_side_that_its_shaft_comes_from():
     rng, ground = np.random.default_rng(0), np.full((120, 160, 3), GREEN, np.uint8)
     leads = []
     for _ in range(40):
-        for label in random_still(rng, ground=ground)[1]:
+        for label in random_still(rng, background=ground)[1]:
             if label.tip:
                 lead = label.tip[0] - (label.box[0] + label.box[2]) / 2
                 leads.append(lead if label.instrument == 'left' else -lead)

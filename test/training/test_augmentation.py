@@ -8,13 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surgtool_detector import Detection, SurgtoolError
+from surgtool_detector.core.records import only_tip
 from surgtool_detector.evaluation.negatives import bare_crop
-from surgtool_detector.model.info import PRESETS, ModelInfo
-from surgtool_detector.training import warp
-from surgtool_detector.training.samples import Samples, evened
-from surgtool_detector.training.settings import mirror_pairs
-from surgtool_detector.training.store import FrameStore, label_rows
-from surgtool_detector.training.team import Team
+from surgtool_detector.model.info import ModelInfo
+from surgtool_detector.training.augment import geometric
+from surgtool_detector.training.config import TrainConfig
+from surgtool_detector.training.dataset import TrainingSet, balanced_weights
+from surgtool_detector.training.distributed import World
+from surgtool_detector.training.recipes import Recipe
+from surgtool_detector.training.store import FrameStore
+from surgtool_detector.training.targets import Targets
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 SIZE = (512, 384)
@@ -26,29 +29,31 @@ def test_boxes_and_tips_follow_the_pixels(seed, flip):
     picture = np.zeros((480, 854, 3), np.uint8)
     cv2.ellipse(picture, (400, 250), (50, 30), 0, 0, 360, (255, 0, 0), -1)
     picture[238:246, 420:428, 1] = 255
-    label = Detection('left', (350, 220, 451, 281), (424, 242))
-    rows = label_rows([label], ['left'], picture)
-    view = warp.random_view(np.random.default_rng(seed), rows, SIZE, zoom=0.5)
-    view = view if flip is None else warp.flipped(view, flip)
-    warped, (row,) = warp.warp_picture(picture, view, SIZE), warp.warp_rows(rows, view)
+    label = Detection('left', (350, 220, 451, 281), only_tip((424, 242)))
+    targets = Targets.of([label], ['left'], (854, 480))
+    view = geometric.random_view(np.random.default_rng(seed), targets, SIZE, zoom=0.5)
+    view = view if flip is None else geometric.flipped(view, flip)
+    warped, moved = (
+        geometric.warp_picture(picture, view, SIZE),
+        geometric.warp_targets(targets, view),
+    )
     x, y, width, height = cv2.boundingRect((warped[..., 0] > 127).astype(np.uint8))
-    assert row[1:5] * (SIZE * 2) == pytest.approx([x, y, x + width, y + height], abs=2)
+    assert moved.boxes[0] * (SIZE * 2) == pytest.approx([x, y, x + width, y + height], abs=2)
     spot = cv2.moments(warped[..., 1])
     centre = spot['m10'] / spot['m00'] + 0.5, spot['m01'] / spot['m00'] + 0.5
-    assert row[5:] * SIZE == pytest.approx(centre, abs=0.2)
+    assert moved.keypoints[0, 0] * SIZE == pytest.approx(centre, abs=0.2)
 
 
 def samples_of(folder, classes, mirror):
     """Every frame has its first class on the left, with the tip at its box's right side."""
     store, picture = FrameStore(folder), np.full((120, 160, 3), 90, np.uint8)
     for _ in range(3):
-        label = Detection(classes[0], (60, 50, 100, 70), (98, 60))
-        store.append(picture, label_rows([label], classes, picture))
-    pairs = mirror_pairs(classes, mirror)
-    info = ModelInfo('fast', classes, *PRESETS['fast'].sizes, mirrored=pairs or ())
-    return Samples(
-        info, store, FrameStore(folder), FrameStore(folder), 0, pairs is not None, 1, 0, 9
-    )
+        label = Detection(classes[0], (60, 50, 100, 70), only_tip((98, 60)))
+        store.append(picture, Targets.of([label], classes, (160, 120)))
+    config = TrainConfig([], folder, mirror=mirror, epochs=[9], workers=1)
+    info = ModelInfo('fast', classes, SIZE, (256, 192), mirrored=config.mirror_pairs(classes))
+    recipe = Recipe([], 0, augmentation_strength=1)
+    return TrainingSet(config, info, recipe, store, FrameStore(folder), FrameStore(folder))
 
 
 @pytest.mark.parametrize(
@@ -63,18 +68,21 @@ def samples_of(folder, classes, mirror):
 )
 def test_a_mirror_swaps_only_what_it_may(tmp_path, classes, mirror, expected):
     samples = samples_of(tmp_path, classes, mirror)
-    rows = [samples[number][1][0] for number in range(20)]
-    assert {(r[0], r[5] > (r[1] + r[3]) / 2) for r in rows if np.isfinite(r[5])} == expected
+    shown = [d for number in range(20) for d in samples[number][1].detections(classes, SIZE)]
+    seen = {
+        (classes.index(d.instrument), 2 * d.tip[0] > d.box[0] + d.box[2]) for d in shown if d.tip
+    }
+    assert seen == expected
 
 
 def test_a_mirror_of_unknown_classes_is_refused():
     with pytest.raises(SurgtoolError, match='PSM1, PSM2'):
-        mirror_pairs(('PSM1', 'PSM2'), ['PSM1=PSM3'])
+        TrainConfig([], None, mirror=['PSM1=PSM3']).mirror_pairs(('PSM1', 'PSM2'))
 
 
 def test_a_short_recording_counts_for_more_but_not_without_limit():
-    assert evened('aab') == pytest.approx([0.75, 0.75, 1.5])
-    weights = evened('a' * 99 + 'b')
+    assert balanced_weights('aab') == pytest.approx([0.75, 0.75, 1.5])
+    weights = balanced_weights('a' * 99 + 'b')
     assert weights.mean() == pytest.approx(1)
     assert weights[-1] / weights[0] < 4
 
@@ -83,7 +91,7 @@ def test_a_sample_depends_on_its_number_alone(tmp_path):
     samples = samples_of(tmp_path, ('left', 'right'), [])
     first = samples[7][0]
     assert not np.array_equal(samples[8][0], first)
-    ((in_a_worker, _),) = samples.batches([[7]], Team(torch.device('cpu')), workers=1)
+    ((in_a_worker, _),) = samples.batches([[7]], World(torch.device('cpu')))
     np.testing.assert_array_equal(in_a_worker[0], first)
 
 

@@ -16,16 +16,17 @@ from typer.testing import CliRunner
 from surgtool_detector import SurgtoolError
 from surgtool_detector.cli.app import app
 from surgtool_detector.data.labels.table import table_writer
-from surgtool_detector.engines.eager import EagerEngine
-from surgtool_detector.model.info import DEFAULT_WEIGHTS, PRESETS, read_info
+from surgtool_detector.inference.predictor import Predictor
+from surgtool_detector.model.info import DEFAULT_WEIGHTS, read_info, weights_path
+from surgtool_detector.model.presets import PRESETS
 from surgtool_detector.model.weights import load_model
 from surgtool_detector.synthetic import Scene
-from surgtool_detector.training import run
-from surgtool_detector.training.folder import RunFolder
-from surgtool_detector.training.inputs import read_inputs
-from surgtool_detector.training.plan import make_plan
-from surgtool_detector.training.settings import Settings
+from surgtool_detector.training import run, trainer
+from surgtool_detector.training.checkpoint import RunFolder
+from surgtool_detector.training.config import TrainConfig
+from surgtool_detector.training.splits import describe_model, read_splits
 
+pytestmark = pytest.mark.slow
 ARMS = {'left': 'PSM2', 'right': 'PSM1', 'right_2': 'PSM3'}
 
 
@@ -39,6 +40,13 @@ def write_labels(folder, count, relabel=lambda label: label, instruments=('left'
     return folder / 'labels.csv'
 
 
+def prepared(config):
+    base = load_model(weights_path(config.start_from))
+    splits = read_splits(config, base.info)
+    info = describe_model(config, splits, base.info)
+    return run.prepare(config, splits, info, base, torch.device('cpu'))
+
+
 @pytest.fixture(scope='module')
 def labels(tmp_path_factory):
     return write_labels(tmp_path_factory.mktemp('labels'), 10)
@@ -47,8 +55,12 @@ def labels(tmp_path_factory):
 @pytest.fixture
 def brief(labels, tmp_path, monkeypatch):
     """Settings for a few steps of a new model, on small pictures."""
-    monkeypatch.setitem(PRESETS, 'fast', PRESETS['fast']._replace(sizes=((256, 192), (128, 96))))
-    return Settings([labels], tmp_path / 'run', encoder='none', epochs=[3], batch=[4], device='cpu')
+    monkeypatch.setitem(
+        PRESETS, 'fast', PRESETS['fast']._replace(input_size=(256, 192), hourglass_size=(128, 96))
+    )
+    return TrainConfig(
+        [labels], tmp_path / 'run', encoder='none', epochs=[3], batch=[4], device='cpu'
+    )
 
 
 def test_both_stages_learn(brief, tmp_path):
@@ -97,7 +109,7 @@ def test_an_earlier_run_is_never_overwritten(brief):
         run.train(brief)
     with pytest.raises(SurgtoolError, match='started with other seed'):
         run.train(replace(brief, seed=1, resume=True))
-    lock = RunFolder(brief.out).claim()
+    lock = RunFolder(brief.out, {}).claim()
     with pytest.raises(SurgtoolError, match='still going'):
         run.train(replace(brief, resume=True))
     os.close(lock)
@@ -119,7 +131,7 @@ def test_a_run_that_diverges_says_so_and_writes_no_model(brief):
 
 
 def test_batches_of_empty_frames_and_labels_without_tips(brief, tmp_path):
-    table = write_labels(tmp_path, 10, lambda label: replace(label, tip=None))
+    table = write_labels(tmp_path, 10, lambda label: replace(label, keypoints={}))
     rows = table.read_text().splitlines()[:3] + [f'{index}.png,0,,,,,' for index in range(1, 10)]
     table.write_text('\n'.join(rows))
     history = []
@@ -130,7 +142,7 @@ def test_batches_of_empty_frames_and_labels_without_tips(brief, tmp_path):
 
 def test_fine_tuning_takes_new_names_a_third_arm_and_no_tips(tmp_path):
     def relabel(label):
-        return replace(label, instrument=ARMS[label.id], tip=None, id='')
+        return replace(label, instrument=ARMS[label.id], keypoints={}, id='')
 
     table = write_labels(tmp_path, 10, relabel, tuple(ARMS))
     command = f'train {table} --from default --epochs 2 --batch 4 --out {tmp_path}/run'
@@ -142,15 +154,14 @@ def test_fine_tuning_takes_new_names_a_third_arm_and_no_tips(tmp_path):
     assert not model.info.has_tips
     assert 'publishes no tips' in result.output
     rgb, truth = Scene(0, (320, 240), tuple(ARMS)).frame(0)
-    best = EagerEngine(model)(rgb, 0)[0]
-    psm2 = max((row for row in best if row[1] == 1), key=lambda row: row[0])
-    assert psm2[2:6] * (320, 240, 320, 240) == pytest.approx(truth[0].box, abs=12)
+    psm2 = next(d for d in Predictor(model)(rgb, 0).detections if d.instrument == 'PSM2')
+    assert psm2.box == pytest.approx(truth[0].box, abs=12)
 
 
 def test_the_two_sides_under_new_names_are_still_mirror_images(tmp_path):
     table = write_labels(tmp_path, 4, lambda label: replace(label, instrument=ARMS[label.id]))
     outcome = run.train(
-        Settings([table], tmp_path / 'run', start_from='default', epochs=[1], batch=[4])
+        TrainConfig([table], tmp_path / 'run', start_from='default', epochs=[1], batch=[4])
     )
     assert read_info(outcome.model).mirrored == (('PSM1', 'PSM2'),)
     assert 'generated scenes' in outcome.info.trained_on
@@ -163,18 +174,18 @@ def test_tool_types_that_lean_to_one_side_are_not_taken_for_sides(tmp_path):
     table = write_labels(
         tmp_path, 4, lambda label: replace(label, instrument=next(names)[label.id])
     )
-    settings = Settings([table], tmp_path, start_from='default')
-    plan = make_plan(settings, read_inputs(settings), torch.device('cpu'))
-    assert (plan.model.info.mirrored, plan.samples.mirror, plan.samples.generated) == ((), False, 0)
+    settings = TrainConfig([table], tmp_path, start_from='default')
+    model, _, dataset = prepared(settings)
+    assert (model.info.mirrored, dataset.flips, dataset.config.generated) == ((), False, 0)
 
 
 def test_fine_tuning_is_drawn_back_towards_the_starting_weights(labels, tmp_path):
     run.train(
-        Settings([labels], tmp_path, start_from='default', epochs=[1], batch=[8], generated=0)
+        TrainConfig([labels], tmp_path, start_from='default', epochs=[1], batch=[8], generated=0)
     )
     name, after = 'hourglass.head.weight', load_file(tmp_path / 'checkpoint.safetensors')
     start, trained = load_file(DEFAULT_WEIGHTS)[name], after[f'model/{name}']
-    moved = (after[f'result/{name}'] - start).norm() / (trained - start).norm()
+    moved = (after[f'ema/{name}'] - start).norm() / (trained - start).norm()
     assert moved.item() == pytest.approx(0.6, abs=0.02)
 
 
@@ -189,9 +200,9 @@ def test_resuming_with_fewer_epochs_than_are_done_still_gives_a_model(brief, mon
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run, 'CHECKPOINT_SECONDS', 0)
-        patch.setattr(run, 'REPORTS', 1)
-        patch.setattr(run, 'validate', interrupt)
+        patch.setattr(trainer, 'CHECKPOINT_SECONDS', 0)
+        patch.setattr(trainer, 'REPORTS', 1)
+        patch.setattr(trainer.Validator, '__call__', interrupt)
         run.train(brief)
     assert run.train(replace(brief, epochs=[1], resume=True)).model.exists()
 
@@ -205,7 +216,11 @@ def test_it_says_when_fine_tuning_did_not_help(labels, tmp_path):
 
 @pytest.mark.parametrize('quick', [False, True])
 def test_the_paper_preset_trains_in_two_steps(brief, monkeypatch, quick):
-    monkeypatch.setitem(PRESETS, 'paper', PRESETS['paper']._replace(sizes=((128, 128), (128, 128))))
+    monkeypatch.setitem(
+        PRESETS,
+        'paper',
+        PRESETS['paper']._replace(input_size=(128, 128), hourglass_size=(128, 128)),
+    )
     history = []
     outcome = run.train(
         replace(brief, preset='paper', width=0.03, quick=quick, epochs=[1]), history.append
@@ -247,15 +262,19 @@ def test_classes_take_the_spelling_of_the_model_and_the_training_labels(brief, t
 
     upper, lower = spelled(str.upper), spelled(str.lower)
     first = run.train(replace(brief, labels=[upper], val=[lower], epochs=[1]))
-    again = read_inputs(replace(brief, labels=[lower], start_from=str(first.model)))
+    again = prepared(replace(brief, labels=[lower], start_from=str(first.model), epochs=[1]))[0]
     assert first.info.classes == again.info.classes == ('PSM1', 'PSM2')
 
 
 def test_full_training_from_a_model_is_not_drawn_back(labels, tmp_path):
-    settings = Settings([labels], tmp_path, start_from='default', full=True, generated=0)
-    recipe = make_plan(settings, read_inputs(settings), torch.device('cpu')).recipe
+    settings = TrainConfig([labels], tmp_path, start_from='default', full=True, generated=0)
+    recipe = prepared(settings)[1]
     (stage,) = recipe.stages
-    assert (stage.restraint, stage.fixed_statistics, recipe.variety) == (0, False, 1)
+    assert (stage.weight_interpolation, stage.frozen_batchnorm, recipe.augmentation_strength) == (
+        0,
+        False,
+        1,
+    )
 
 
 def test_a_given_threshold_is_kept_in_place_of_a_calibrated_one(brief, monkeypatch):

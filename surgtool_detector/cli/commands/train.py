@@ -72,9 +72,9 @@ def train(
     """
     from surgtool_detector.data.labels import parse_class_map
     from surgtool_detector.training import run
-    from surgtool_detector.training.settings import Settings
+    from surgtool_detector.training.config import TrainConfig
 
-    settings = Settings(
+    config = TrainConfig(
         labels=labels,
         out=out,
         val=val or (),
@@ -90,7 +90,7 @@ def train(
         learning_rates=learning_rate or (),
         quick=quick,
         generated=generated,
-        ground=ground or (),
+        background=ground or (),
         mirror=mirror or (),
         threshold=threshold,
         seed=seed,
@@ -98,13 +98,13 @@ def train(
         workers=workers,
         resume=resume,
     )
-    outcome = run.train(settings, _print_entry)
+    outcome = run.train(config, _print_entry)
     if outcome is None:
         return
     if outcome.before:
-        print(f'Before, on {outcome.held_out} held-out frames: {_figures(outcome.before)}')
+        print(f'Before, on {outcome.validation_frames} held-out frames: {_figures(outcome.before)}')
     if outcome.after:
-        print(f'After, on {outcome.held_out} held-out frames: {_figures(outcome.after)}')
+        print(f'After, on {outcome.validation_frames} held-out frames: {_figures(outcome.after)}')
     else:
         print('With under 5 frames and no --val, none is held out: the model is untested.')
     for one, other in outcome.info.mirrored:

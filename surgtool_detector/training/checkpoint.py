@@ -10,18 +10,17 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
 from surgtool_detector.data.paths import read_json
-from surgtool_detector.training.loop import Trainer
-from surgtool_detector.training.settings import Settings
+from surgtool_detector.training.config import TrainConfig
 
 
 @dataclass
-class Position:
+class TrainState:
     """How far a run has come."""
 
     stage: int = 0
@@ -33,14 +32,15 @@ class Position:
 class RunFolder:
     """Guards against overwriting another run, and carries this one over a restart."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, fingerprint: dict[str, Any]) -> None:
+        """`fingerprint` tells this run from another."""
+        self.path, self._fingerprint = path, json.loads(json.dumps(fingerprint))
         self.model = path / 'model.safetensors'
         self._checkpoint = path / 'checkpoint.safetensors'
         self._settings = path / 'settings.json'
 
-    def check(self, settings: dict[str, Any], resume: bool) -> None:
-        """Refuse a folder that holds another run. `settings` are those that define this one."""
+    def check(self, resume: bool) -> None:
+        """Refuse a folder that holds another run."""
         if not (self.model.exists() or self._checkpoint.exists()):
             return
         if not resume:
@@ -52,23 +52,21 @@ class RunFolder:
                 earlier = json.loads(file.metadata()['settings'])
         except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
             raise SurgtoolError(f'{self._checkpoint}: cannot resume from it: {error}') from error
-        changed = [
-            key for key, now in json.loads(json.dumps(settings)).items() if earlier.get(key) != now
-        ]
+        changed = [key for key, now in self._fingerprint.items() if earlier.get(key) != now]
         if changed:
             raise SurgtoolError(
                 f'{self.path} was started with other {", ".join(changed)}: '
                 f'resume with those in {self._settings.name}, or give another --out'
             )
 
-    def fill_in(self, settings: Settings) -> Settings:
-        """Give the schedule's options that `settings` leaves out the values that the run had."""
+    def fill_in(self, config: TrainConfig) -> TrainConfig:
+        """Give the schedule's options that `config` leaves out the values that the run had."""
         if not (self._checkpoint.exists() and self._settings.exists()):
-            return settings
+            return config
         earlier = read_json(self._settings)
         names = ('epochs', 'batch', 'learning_rates', 'generated')
-        left_out = [n for n in names if n in earlier and getattr(settings, n) in (None, ())]
-        return replace(settings, **{name: earlier[name] for name in left_out})
+        left_out = [n for n in names if n in earlier and getattr(config, n) in (None, ())]
+        return replace(config, **{name: earlier[name] for name in left_out})
 
     def claim(self) -> int:
         """Lock the folder against a second run, until the returned descriptor is closed."""
@@ -87,33 +85,36 @@ class RunFolder:
             scratch.write_text(json.dumps(settings, indent=2, default=str) + '\n')
 
     def save(
-        self, trainer: Trainer, optimiser: Optimizer, position: Position, settings: dict[str, Any]
+        self, model: nn.Module, ema: nn.Module, optimiser: Optimizer, progress: TrainState
     ) -> None:
         """Write the checkpoint."""
-        parts = {'model': trainer.model.state_dict(), 'result': trainer.result.state_dict()}
+        parts = {'model': model.state_dict(), 'ema': ema.state_dict()}
         parts |= {str(index): state for index, state in optimiser.state_dict()['state'].items()}
         tensors = {
             f'{part}/{name}': tensor.cpu().contiguous()
             for part, state in parts.items()
             for name, tensor in state.items()
         }
-        metadata = {'position': json.dumps(asdict(position)), 'settings': json.dumps(settings)}
+        metadata = {
+            'progress': json.dumps(asdict(progress)),
+            'settings': json.dumps(self._fingerprint),
+        }
         with replacing(self._checkpoint) as scratch:
             scratch.write_bytes(save(tensors, metadata))
 
-    def restore(self, trainer: Trainer, optimisers: list[Optimizer]) -> Position:
+    def restore(self, model: nn.Module, ema: nn.Module, optimisers: list[Optimizer]) -> TrainState:
         """Load the checkpoint, if there is one, and return where it stood."""
         if not self._checkpoint.exists():
-            return Position()
+            return TrainState()
         with safe_open(self._checkpoint, framework='pt') as file:
-            position = Position(**json.loads(file.metadata()['position']))
+            progress = TrainState(**json.loads(file.metadata()['progress']))
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in load_file(self._checkpoint).items():
             part, name = key.split('/')
             parts[part][name] = tensor
-        trainer.model.load_state_dict(parts.pop('model'))
-        trainer.result.load_state_dict(parts.pop('result'))
-        optimiser = optimisers[position.stage]
+        model.load_state_dict(parts.pop('model'))
+        ema.load_state_dict(parts.pop('ema'))
+        optimiser = optimisers[progress.stage]
         state = {int(index): values for index, values in parts.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), 'state': state})
         # Fused optimisers need their moments laid out in memory as the parameters are.
@@ -121,4 +122,4 @@ class RunFolder:
             for name, moment in moments.items():
                 if moment.shape == parameter.shape:
                     moments[name] = parameter.detach().clone().copy_(moment)
-        return position
+        return progress

@@ -1,17 +1,27 @@
-"""Augmentation that leaves things where they are: other grounds, lights, lenses and cameras."""
+"""Augmentation that leaves things where they are: other backgrounds, lights, lenses and cameras."""
 
 import cv2
 import numpy as np
 
 from surgtool_detector.core.geometry import resize
-from surgtool_detector.core.records import Floats, Picture
+from surgtool_detector.core.records import Picture
 from surgtool_detector.synthetic import draw_console
+from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
 
 
-def swap_ground(picture: Picture, rows: Floats, ground: Picture, rng: Rng) -> Picture:
-    """Show `ground` wherever `picture` is broadly bright, sparing the metal inside the boxes.
+def distort(picture: Picture, targets: Targets, strength: float, rng: Rng) -> Picture:
+    """Show a picture under another light, camera and console."""
+    picture = relight(picture, rng)
+    if rng.random() < 0.25 * strength:
+        add_glints(picture, rng)
+    picture = degrade(picture, rng)
+    return add_console(picture, targets, rng) if rng.random() < 0.25 * strength else picture
+
+
+def swap_background(picture: Picture, targets: Targets, background: Picture, rng: Rng) -> Picture:
+    """Show `background` wherever `picture` is broadly bright, sparing the metal inside the boxes.
 
     Dark instruments on a pale bench then lie on tissue, with no outline needed. Where most of
     the picture is colourful it is tissue already, and stays.
@@ -27,28 +37,28 @@ def swap_ground(picture: Picture, rows: Floats, ground: Picture, rng: Rng) -> Pi
     # Highlights on metal are small; the bench is wide.
     mask = cv2.morphologyEx(bright.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     wide = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
-    for x1, y1, x2, y2 in (rows[:, 1:5] * (mask.shape[::-1] * 2)).astype(int):
+    for x1, y1, x2, y2 in (targets.boxes * (mask.shape[::-1] * 2)).astype(int):
         mask[y1:y2, x1:x2] = wide[y1:y2, x1:x2]
     weight = cv2.resize(cv2.blur(mask.astype(np.float32), (2, 2)), size)
     lift = (np.arange(256) / 255) ** rng.uniform(0.45, 1) * rng.uniform(1, 1.8)
     brighter = cv2.LUT(picture, (255 * lift.clip(0, 1)).astype(np.uint8))
-    return np.asarray(cv2.blendLinear(resize(ground, size), brighter, weight, 1 - weight))
+    return np.asarray(cv2.blendLinear(resize(background, size), brighter, weight, 1 - weight))
 
 
-def hides_instrument(before: Picture, after: Picture, rows: Floats) -> bool:
+def hides_instrument(before: Picture, after: Picture, targets: Targets) -> bool:
     """Whether what was drawn on `before` to give `after` covers much of a labelled box."""
-    for x1, y1, x2, y2 in (rows[:, 1:5] * (before.shape[1::-1] * 2)).astype(int):
+    for x1, y1, x2, y2 in (targets.boxes * (before.shape[1::-1] * 2)).astype(int):
         change = np.abs(after[y1:y2, x1:x2].astype(np.int16) - before[y1:y2, x1:x2])
         if (change > 12).sum() > 0.15 * change.size:
             return True
     return False
 
 
-def add_console(picture: Picture, rows: Floats, rng: Rng) -> Picture:
+def add_console(picture: Picture, targets: Targets, rng: Rng) -> Picture:
     """Draw a console's icons and text bars, unless they would hide an instrument."""
     drawn = picture.copy()
     draw_console(drawn, rng)
-    return picture if hides_instrument(picture, drawn, rows) else drawn
+    return picture if hides_instrument(picture, drawn, targets) else drawn
 
 
 def add_glints(picture: Picture, rng: Rng) -> None:

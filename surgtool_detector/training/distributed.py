@@ -12,25 +12,25 @@ from surgtool_detector.engines import choose_device
 
 
 @dataclass(frozen=True)
-class Team:
-    """This process's place among them. Only the leader, rank 0, validates and writes."""
+class World:
+    """This process's place among them. Only rank 0 validates and writes."""
 
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Wait for all the others."""
         if self.size > 1:
             dist.barrier()
 
 
 @contextmanager
-def join(device: str) -> Iterator[Team]:
+def process_group(device: str) -> Iterator[World]:
     """Join the processes that `torchrun` started, each on its own GPU where there are GPUs."""
     chosen = torch.device(choose_device(device))
     if chosen.type == 'cuda':
@@ -38,10 +38,10 @@ def join(device: str) -> Iterator[Team]:
             chosen = torch.device(choose_device(f'cuda:{os.environ["LOCAL_RANK"]}'))
         torch.cuda.set_device(chosen)
     if not dist.is_torchelastic_launched():
-        yield Team(chosen)
+        yield World(chosen)
         return
     dist.init_process_group('nccl' if chosen.type == 'cuda' else 'gloo')
     try:
-        yield Team(chosen, dist.get_rank(), dist.get_world_size())
+        yield World(chosen, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()

@@ -7,12 +7,13 @@ import numpy as np
 
 from surgtool_detector.core.geometry import Size
 from surgtool_detector.core.records import Floats, Picture
+from surgtool_detector.training.targets import Targets
 
 MIN_VISIBLE = 0.3
 """A box with less of its area in view loses its label."""
 
 
-def random_view(rng: np.random.Generator, rows: Floats, size: Size, zoom: float) -> Floats:
+def random_view(rng: np.random.Generator, targets: Targets, size: Size, zoom: float) -> Floats:
     """Return a 2x3 map from fractions of a frame to fractions of a new view of it.
 
     `zoom` is the chance of a close-up, which stays on an instrument.
@@ -20,8 +21,8 @@ def random_view(rng: np.random.Generator, rows: Floats, size: Size, zoom: float)
     scale = math.exp(rng.uniform(math.log(0.8), math.log(1.3)))
     centre: Floats = np.full(2, 0.5)
     target = 0.5 + rng.uniform(-0.15, 0.15, 2)
-    if len(rows) and rng.random() < zoom:
-        box = rows[rng.integers(len(rows)), 1:5]
+    if len(targets.boxes) and rng.random() < zoom:
+        box = targets.boxes[rng.integers(len(targets.boxes))]
         scale = max(scale, min(rng.uniform(1.3, 2.8), 0.45 / float((box[2:] - box[:2]).max())))
         centre, target = (box[:2] + box[2:]) / 2, rng.uniform(0.15, 0.85, 2)
     squeeze = math.exp(rng.uniform(-0.14, 0.08))
@@ -49,16 +50,17 @@ def warp_picture(picture: Picture, view: Floats, size: Size) -> Picture:
     return np.asarray(cv2.warpAffine(picture, matrix, size))
 
 
-def warp_rows(rows: Floats, view: Floats) -> Floats:
-    """Return the label rows that stay in `view`.
+def warp_targets(targets: Targets, view: Floats) -> Targets:
+    """Return the targets that stay in `view`.
 
     A box turns as the ellipse inside it would: turning its corners would loosen it.
     """
     linear, shift = view[:, :2], view[:, 2]
-    centre = (rows[:, 1:3] + rows[:, 3:5]) / 2 @ linear.T + shift
-    half = np.sqrt(((rows[:, 3:5] - rows[:, 1:3]) / 2) ** 2 @ (linear**2).T)
+    low, high = np.split(targets.boxes, 2, 1)
+    centre = (low + high) / 2 @ linear.T + shift
+    half = np.sqrt(((high - low) / 2) ** 2 @ (linear**2).T)
     low, high = (centre - half).clip(0, 1), (centre + half).clip(0, 1)
-    tips = rows[:, 5:] @ linear.T + shift
-    tips[~((tips >= 0) & (tips <= 1)).all(1)] = np.nan
+    points = targets.keypoints @ linear.T + shift
+    points[~((points >= 0) & (points <= 1)).all(2)] = np.nan
     visible = (high - low).prod(1) > MIN_VISIBLE * 4 * half.prod(1)
-    return np.column_stack([rows[:, 0], low, high, tips])[visible].astype(np.float32)
+    return targets._replace(boxes=np.hstack([low, high]), keypoints=points).select(visible)

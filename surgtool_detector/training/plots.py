@@ -10,14 +10,13 @@ from matplotlib.figure import Figure
 
 from surgtool_detector.core.drawing import annotate
 from surgtool_detector.core.files import replacing
-from surgtool_detector.core.records import Picture
-from surgtool_detector.engines.rows import to_detections
-from surgtool_detector.training.samples import Samples
+from surgtool_detector.training.dataset import TrainingSet
 
 
-def save_batch(samples: Samples, path: Path) -> None:
+def save_batch(dataset: TrainingSet, path: Path) -> None:
     """Draw the first 16 samples with their labels."""
-    tiles = [_tile(samples, number) for number in range(16)]
+    samples, info = map(dataset.__getitem__, range(16)), dataset.info
+    tiles = [annotate(rgb, t.detections(info.classes, info.input_size)) for rgb, t in samples]
     sheet = np.vstack([np.hstack(tiles[start : start + 4]) for start in range(0, 16, 4)])
     with replacing(path) as scratch:
         scratch.write_bytes(cv2.imencode(path.suffix, sheet[..., ::-1])[1].tobytes())
@@ -38,10 +37,3 @@ def save_curves(history: Sequence[dict[str, Any]], path: Path) -> None:
             axes.legend()
     with replacing(path) as scratch:
         figure.savefig(scratch)
-
-
-def _tile(samples: Samples, number: int) -> Picture:
-    picture, rows = samples[number]
-    scored = np.insert(rows[rows[:, 0] >= 0], 0, 1.0, axis=1)
-    whole = (0, 0, *samples.info.input_size)
-    return annotate(picture, to_detections(scored, samples.info, whole, 1.0))

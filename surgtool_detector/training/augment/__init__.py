@@ -1,0 +1,1 @@
+"""Ways to vary a training picture, with its targets following."""

@@ -1,0 +1,52 @@
+"""Training a windowed cascade: both stages at once, with AdamW."""
+
+from functools import partial
+
+from torch import nn
+from torch.optim import AdamW
+
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.model.fast import FastCascade
+from surgtool_detector.training.config import TrainConfig
+from surgtool_detector.training.recipes import Recipe, Stage, trapezoid
+from surgtool_detector.training.recipes.joint_losses import joint_losses
+
+
+def make_recipe(model: FastCascade, config: TrainConfig, same_classes: bool) -> Recipe:
+    """Return the recipe for a new model, or the short and gentle one for a trained model."""
+    if config.quick:
+        raise SurgtoolError('--quick is for --preset paper; for a shorter run, give --epochs')
+    fine_tuning = bool(config.start_from) and not config.full
+    pretrained = bool(config.start_from) or config.encoder != 'none'
+    rate = (*config.learning_rates, 2e-4 if fine_tuning else 2e-3)[0]
+    # ImageNet's first layers suit any rig, and they would take a third of the training time.
+    frozen: list[nn.Module] = [model.hourglass.down[0]] if pretrained else []
+    encoder = set(model.hourglass.down.parameters()) if pretrained else set()
+    groups = [
+        {
+            'params': [
+                p for p in model.parameters() if (p in encoder, p.ndim > 1) == (old, kernel)
+            ],
+            'lr': 0.5 * rate if old else rate,
+            'weight_decay': 0.05 if kernel else 0.0,
+        }
+        for old in (False, True)
+        for kernel in (False, True)
+    ]
+    stage = Stage(
+        'cascade',
+        partial(joint_losses, model),
+        frozen,
+        AdamW(groups, fused=True),
+        trapezoid,
+        ema=True,
+        max_gradient_norm=5.0,
+        # A few frames make a model forget other scenes. A class that is new needs the whole change.
+        weight_interpolation=0.4 if fine_tuning and same_classes else 0.0,
+        frozen_batchnorm=fine_tuning,
+    )
+    if fine_tuning:
+        return Recipe([stage], samples=3500, generated=0.35, augmentation_strength=0.3)
+    return Recipe(
+        [stage], samples=160_000, generated=0.27, augmentation_strength=1.0, balanced=True
+    )
