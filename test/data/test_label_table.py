@@ -71,8 +71,8 @@ def test_a_table_as_spreadsheets_save_it(table, video, text):
         ('clips/a.avi,1,left,1,2,nan,4', "x2 is 'nan'"),
         ('clips/a.avi,1,left,1,2,"1,234",4', "x2 is '1,234', which has two readings"),
         ('clips/a.avi,1,left,5,2,3,4', r'the box \(5, 2, 3, 4\) must have x2 above x1'),
-        ('clips/a.avi,1,,1,2,3,4', 'the row has a box or a tip but no instrument'),
-        ('clips/a.avi,1,,,,,,3,4', 'the row has a box or a tip but no instrument'),
+        ('clips/a.avi,1,,1,2,3,4', 'the row has a box or a point but no instrument'),
+        ('clips/a.avi,1,,,,,,3,4', 'the row has a box or a point but no instrument'),
         ('clips/a.avi,1,left,1,2,3,4,5', 'tip_y is missing'),
         ('clips/a.avi,1,left,1,5,2,5,3,4,5', '10 cells, but the header has 9'),
         ('clips/b.avi,1,left,1,2,3,4', r'the source .*b\.avi does not exist'),
@@ -190,3 +190,30 @@ def test_a_new_table_never_destroys_corrections(tmp_path, video):
     kept = {file.name: file.read_text() for file in path.parent.iterdir() if file != path}
     assert kept == {'detections.1.csv': 'first', 'detections.2.csv': 'second'}
     assert read_table(path) == [LabelledFrame(video, 0, ())]
+
+
+SKELETON = 'source,frame,time,instrument,tool,jaw1_x,jaw1_y,jaw2_x,jaw2_y,shaft_x,shaft_y\n'
+
+
+def test_points_make_the_tip_and_the_box(table):
+    row = 'clips/a.avi,0,0.0,left,Needle driver,100,20,300,40,900,900'
+    (label,) = read_table(table(SKELETON + row))[0].instruments
+    assert (label.tip, label.box, label.tool) == ((200, 30), (70, -10, 330, 70), 'needle_driver')
+    assert set(label.keypoints) == {'tip', 'jaw1', 'jaw2', 'shaft'}
+
+
+@pytest.mark.parametrize(
+    ('jaw2', 'hidden'),
+    [('hidden,hidden', {'jaw2', 'tip'}), ('Hidden,', {'jaw2', 'tip'}), (',', set())],
+)
+def test_a_point_is_hidden_or_unlabelled(table, jaw2, hidden):
+    (label,) = read_table(table(f'{SKELETON}clips/a.avi,0,,left,,1,2,{jaw2}'))[0].instruments
+    assert (set(label.keypoints), label.hidden, label.tool) == ({'jaw1'}, hidden, 'unknown')
+
+
+@pytest.mark.parametrize(
+    ('cells', 'reason'), [('hidden,2', "jaw1_x is 'hidden'"), (',,,,5,5', 'it needs a box, or')]
+)
+def test_a_bad_skeleton_is_refused(table, cells, reason):
+    with pytest.raises(SurgtoolError, match=f'line 2: {reason}'):
+        read_table(table(f'{SKELETON}clips/a.avi,0,,left,,{cells}'))

@@ -7,20 +7,25 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing, set_aside
-from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
+from surgtool_detector.core.records import KEYPOINTS, Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.parsing import check_one_reading, checked, number
+from surgtool_detector.data.labels.skeleton import make_label
 from surgtool_detector.data.paths import named_path, read_text
 
 log = logging.getLogger(__name__)
 
 _BOX = ('x1', 'y1', 'x2', 'y2')
+_POINTS = tuple(f'{name}_{axis}' for name in KEYPOINTS for axis in 'xy')
 _REQUIRED = ('source', 'frame', 'instrument', *_BOX)
 COLUMNS = (*_REQUIRED, 'tip_x', 'tip_y', 'id', 'score')
+_READ = (*_REQUIRED, *_POINTS, 'id', 'score', 'tool')
+_HIDDEN = 'hidden'
 
 _DELIMITERS = ',;\t'
 _LINES_ABOVE_HEADER = 20
@@ -53,7 +58,7 @@ def read_table(path: Path, *, labels: bool = True) -> list[LabelledFrame]:
             if not (frame := _FRAME.fullmatch(row['frame'])):
                 raise SurgtoolError(f'frame is {row["frame"]!r}, not a plain whole number from 0')
             found = frames.setdefault((source_at(_text(row['source'])), int(frame[1])), [])
-            if any(row[column] for column in ('instrument', *_BOX, 'tip_x', 'tip_y')):
+            if any(row[column] for column in ('instrument', *_BOX, *_POINTS)):
                 found.append(_detection(row, labels))
     return [LabelledFrame(source, frame, tuple(found)) for (source, frame), found in frames.items()]
 
@@ -115,9 +120,9 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 def _row(header: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
     if any(cells[len(header) :]):
         raise SurgtoolError(f'{len(cells)} cells, but the header has {len(header)}')
-    row = dict.fromkeys(COLUMNS, '') | dict(zip(header, cells, strict=False))
+    row = dict.fromkeys(_READ, '') | dict(zip(header, cells, strict=False))
     if delimiter == ';':  # The mark of a country where 1.234 may be over a thousand.
-        for column in (*_BOX, 'tip_x', 'tip_y'):
+        for column in (*_BOX, *_POINTS):
             check_one_reading(row[column], column, '.')
     return row
 
@@ -131,9 +136,11 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
                 csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True)
             )
             names = [re.sub(r'[\s-]+', '_', cell.strip().lower()) for cell in cells]
-            missing = min(missing, [name for name in _REQUIRED if name not in names], key=len)
+            points_only = set(names).isdisjoint(_BOX) and not set(names).isdisjoint(_POINTS)
+            given = [*names, *_BOX] if points_only else names
+            missing = min(missing, [name for name in _REQUIRED if name not in given], key=len)
             if not missing:
-                if twice := [name for name in COLUMNS if names.count(name) > 1]:
+                if twice := [name for name in _READ if names.count(name) > 1]:
                     raise SurgtoolError(f'{path}, line {place}: two columns are called {twice[0]}')
                 return place, delimiter, names
     raise SurgtoolError(
@@ -143,19 +150,28 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
 
 def _detection(row: dict[str, str], is_label: bool) -> Detection:
     if not row['instrument']:
-        raise SurgtoolError('the row has a box or a tip but no instrument')
-    x1, y1, x2, y2 = (number(row[side], side) for side in _BOX)
-    if is_label or x2 < x1 or y2 < y1:  # A detector may clip a box to nothing at the edge.
-        checked((x1, y1, x2, y2))
-    tip = None
-    if row['tip_x'] or row['tip_y']:
-        tip = number(row['tip_x'], 'tip_x'), number(row['tip_y'], 'tip_y')
+        raise SurgtoolError('the row has a box or a point but no instrument')
+    box = None
+    if any(row[side] for side in _BOX):
+        x1, y1, x2, y2 = (number(row[side], side) for side in _BOX)
+        box = x1, y1, x2, y2
+        if is_label or x2 < x1 or y2 < y1:  # A detector may clip a box to nothing at the edge.
+            checked(box)
+    points = {name: _point(row, name) for name in KEYPOINTS if row[f'{name}_x'] or row[f'{name}_y']}
     score = number(row['score'], 'score') if row['score'] and not is_label else 1.0
     if not 0 <= score <= 1:
         raise SurgtoolError(f'score is {row["score"]}, not from 0 to 1')
-    return Detection(
-        _text(row['instrument']), (x1, y1, x2, y2), only_tip(tip), score, _text(row['id'])
-    )
+    label = make_label(_text(row['instrument']), box, points)
+    tool = '_'.join(_text(row['tool']).casefold().split()) or 'unknown'
+    return replace(label, score=score, id=_text(row['id']), tool=tool)
+
+
+def _point(row: dict[str, str], name: str) -> Point | None:
+    """Return a point's coordinates, or None if its cells say that it is hidden."""
+    x, y = f'{name}_x', f'{name}_y'
+    if {row[x].casefold(), row[y].casefold()} <= {_HIDDEN, ''}:
+        return None
+    return number(row[x], x), number(row[y], y)
 
 
 def _cell(text: str) -> str:
