@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 Weights = Annotated[
-    Path | None, typer.Option(help='A .safetensors model. [default: the shipped model]')
+    Path | None,
+    typer.Option(help='A .safetensors file, or a shipped model: default, large or paper.'),
 ]
 Device = Annotated[str, typer.Option(help='auto, cpu, cuda or cuda:N.')]
 Threshold = Annotated[
@@ -17,5 +18,10 @@ Topic = Annotated[str | None, typer.Option(help='The image topic, where a bag ha
 Out = Annotated[Path, typer.Option(help='The folder to write to.')]
 ClassMap = Annotated[
     list[str] | None,
-    typer.Option('--map', metavar='OLD=NEW', help='Rename a labelled class; OLD= leaves it out.'),
+    typer.Option(
+        '--map',
+        metavar='OLD=NEW',
+        help='Rename a labelled class, or name a point: PART=POINT or PART=CLASS.POINT. '
+        'OLD= leaves it out.',
+    ),
 ]

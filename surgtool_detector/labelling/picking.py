@@ -13,7 +13,8 @@ from surgtool_detector.core.geometry import resize
 from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import Detection, Floats, LabelledFrame
 from surgtool_detector.data.labels import table_writer
-from surgtool_detector.data.labels.cvat import write_cvat
+from surgtool_detector.data.labels.cvat_writer import write_cvat
+from surgtool_detector.data.messages.detections import NANOSECONDS
 from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, Source
 from surgtool_detector.inference.detector import Detector
@@ -82,7 +83,7 @@ def pick(detector: Detector, source: Source, out: Path, count: int, threshold: f
                 image = folder / f'images/frame_{frame.index:06}.png'
                 image.write_bytes(cv2.imencode('.png', frame.rgb[..., ::-1])[1].tobytes())
                 frames.append(LabelledFrame(image, 0, picked[frame.index].detections))
-                write(image, 0, frames[-1].instruments)
+                write(image, 0, frames[-1].instruments, frame.stamp_ns / NANOSECONDS)
         write_cvat(frames, detector.classes, folder)
         out.mkdir(exist_ok=True)
         for path in folder.iterdir():

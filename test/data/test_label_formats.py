@@ -7,7 +7,7 @@ import pytest
 from recordings import noise, write_image, write_video
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, only_tip
+from surgtool_detector.core.records import Detection, Keypoint, only_tip
 from surgtool_detector.data.labels import read_labels
 
 DATA = Path(__file__).resolve().parents[3] / 'shared/data'
@@ -166,7 +166,7 @@ def test_coco_layouts(tmp_path, file, images):
     [
         (coco(category_id=3), 'annotation 7: its category_id is 3'),
         (coco(image_id=None), 'annotation 7: its image_id is None'),
-        (coco(bbox=[]), 'annotation 7: bbox is'),
+        (coco(bbox=[1]), 'annotation 7: bbox is'),
         (coco(), r'the image a\.png is not beside it'),
         ({'images': []}, 'no list of "categories"'),
         ([{'image_id': 1}], 'neither COCO labels nor EndoVis joints'),
@@ -194,7 +194,8 @@ def test_endovis_joints(tmp_path, caplog):
     ]
     write_video(tmp_path / 'videos/test1.avi', [noise(0, SIZE)] * 6)
     labels = read_labels([write(tmp_path / 'labels/test1_labels.json', entries)])
-    label = Detection('right', (80, 20, 200, 80), only_tip((102, 45)))
+    jaws = {'jaw1': Keypoint(100, 40), 'jaw2': Keypoint(104, 50)}
+    label = Detection('right', (80, 20, 200, 80), only_tip((102, 45)) | jaws)
     assert {f.frame: f.instruments for f in labels.frames} == dict.fromkeys((0, 2, 3, 4), (label,))
     assert 'left out 1 frames in which an instrument lacks a joint' in caplog.text
 
@@ -233,9 +234,9 @@ def test_cvat_tips_of_boxes_that_overlap_are_never_guessed(tmp_path, caplog, poi
     assert any(tips) or 'first in a.png' in caplog.text
 
 
-def test_cvat_points_of_several_kinds_need_one_called_tip(tmp_path):
-    with pytest.raises(SurgtoolError, match='points are called jaw, wrist'):
-        by_name(cvat(tmp_path, [rectangle('left', 0, 100), point(5, 'wrist'), point(9, 'jaw')]))
+def test_cvat_points_of_several_unknown_kinds_are_not_taken_for_tips(tmp_path, caplog):
+    found = by_name(cvat(tmp_path, [rectangle('left', 0, 100), point(5, 'pin'), point(9, 'jaw')]))
+    assert found['a'][0].keypoints == {} and 'left out the points pin, jaw' in caplog.text
 
 
 def test_cvat_names_the_frames_of_a_video_without_a_suffix(tmp_path):
@@ -257,7 +258,7 @@ def test_coco_keypoints_with_no_tip_are_not_dropped_in_silence(tmp_path, caplog)
     for name in 'ab':
         write_image(tmp_path / f'{name}.png', noise(0))
     by_name(write(tmp_path / 'coco.json', json.dumps(coco()).replace('tip', 'end')))
-    assert 'no keypoint is called tip' in caplog.text
+    assert 'left out the points end' in caplog.text
 
 
 def test_a_split_that_stands_in_for_another_is_named(tmp_path, caplog):
@@ -285,6 +286,10 @@ def test_a_bad_yolo_set_names_the_cause(tmp_path, settings, reason):
 @pytest.mark.skipif(not DATA.exists(), reason='needs the real data sets in ../shared/data')
 def test_the_real_endovis_joints_give_the_boxes_of_their_table():
     joints, table = (read_labels([DATA / 'endovis15' / n]).frames for n in ('labels', 'boxes.csv'))
-    assert {(f.source, f.frame): set(f.instruments) for f in joints} == {
-        (f.source, f.frame): set(f.instruments) for f in table
-    }
+
+    def boxes_and_tips(frames):
+        return {
+            (f.source, f.frame, e.instrument, e.box, e.tip) for f in frames for e in f.instruments
+        }
+
+    assert boxes_and_tips(joints) == boxes_and_tips(table)

@@ -53,6 +53,7 @@ def table(tmp_path, video):
         CLEAN.replace(HEADER, 'Trial 4\n\n' + HEADER.upper()),
         CLEAN.replace(',3,,,,,,,', ',3.0'),
         CLEAN + 'clips/a.avi,0,right,5,6,7,8,,\n',
+        CLEAN.replace('tip_y', 'tip_y,lamp_x').replace(',3,,,,,,,', ',3,,,,,,,,5'),
     ],
 )
 def test_a_table_as_spreadsheets_save_it(table, video, text):

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from typer.testing import CliRunner
 
 from surgtool_detector import Detection, SurgtoolError
 from surgtool_detector.cli.app import app
-from surgtool_detector.core.records import only_tip
+from surgtool_detector.core.records import KEYPOINTS, only_tip
 from surgtool_detector.data.labels import read_labels
 from surgtool_detector.data.sources import video_writer
 from surgtool_detector.labelling.picking import FrameSummary, choose
@@ -46,10 +47,9 @@ def test_picked_frames_come_with_labels_in_both_forms_and_are_never_overwritten(
     assert len(table) == 5
     assert sum(len(frame.instruments) for frame in table) >= 8
     for ours, theirs in zip(table, cvat, strict=True):
-        for a, b in zip(ours.instruments, theirs.instruments, strict=True):
-            assert (a.instrument, a.box, a.tip) == (b.instrument, b.box, b.tip)
+        assert [replace(each, id='') for each in ours.instruments] == list(theirs.instruments)
     names = [label['name'] for label in json.loads((out / 'cvat_labels.json').read_text())]
-    assert names == ['left', 'right', 'tip']
+    assert names == ['left', 'right', *KEYPOINTS]
     with pytest.raises(SurgtoolError, match='not empty'):
         CliRunner().invoke(app, command, catch_exceptions=False)
 
@@ -92,7 +92,7 @@ def test_a_tip_goes_to_its_group_and_a_stray_one_is_counted(tmp_path, caplog):
     shapes = BOX.format('') + other + TIP.format('46,20', 'group_id="2"') + TIP.format('88,58', '')
     instruments = read_labels([export(tmp_path, shapes)]).frames[0].instruments
     assert [each.tip for each in instruments] == [None, (46, 20)]
-    assert 'left out 1 tips' in caplog.text
+    assert 'left out 1 points' in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def pick(
     weights: Weights = None,
     device: Device = 'auto',
 ) -> None:
-    """Pick the frames most worth labelling, with predicted boxes and tips to correct in CVAT."""
+    """Pick the frames most worth labelling, with predicted boxes and points to correct in CVAT."""
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.inference.detector import Detector
     from surgtool_detector.labelling import picking

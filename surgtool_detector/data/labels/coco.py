@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Detection, LabelledFrame, Point, only_tip
+from surgtool_detector.core.records import Box, Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.parsing import checked, number
 from surgtool_detector.data.labels.pictures import labelled_size
+from surgtool_detector.data.labels.point_map import PointMap
+from surgtool_detector.data.labels.skeleton import flagged_parts, tool_name
 from surgtool_detector.data.paths import named_path
 
 log = logging.getLogger(__name__)
 
 
-def read_coco(path: Path, content: Any) -> list[LabelledFrame]:
+def read_coco(path: Path, content: Any, points: PointMap) -> list[LabelledFrame]:
     """Every image that `content` lists. One with no annotation is empty."""
     with located(path):
         categories, images = (_by_id(content, key) for key in ('categories', 'images'))
@@ -21,21 +23,18 @@ def read_coco(path: Path, content: Any) -> list[LabelledFrame]:
         crowds = 0
         for place, annotation in enumerate(_records(content, 'annotations'), 1):
             with located(f'annotation {annotation.get("id", f"number {place}")}'):
-                boxes = _look_up(found, annotation, 'image_id')
+                labels = _look_up(found, annotation, 'image_id')
                 if annotation.get('iscrowd') in (1, '1'):
                     crowds += 1
                 else:
                     category = _look_up(categories, annotation, 'category_id')
-                    boxes.append(_label(annotation, category))
+                    labels += _labels(annotation, category, points)
         folders = _image_folders(path)
         frames = []
         for key, image in images.items():
             source = _find(image.get('file_name'), folders)
             labelled_size(source, image.get('width'), image.get('height'))
             frames.append(LabelledFrame(source, 0, tuple(found[key])))
-    keypoints = [name for each in categories.values() for name in _keypoint_names(each)]
-    if keypoints and 'tip' not in keypoints:
-        log.warning(f'{path}: read no tips, since no keypoint is called tip')
     if crowds:
         log.warning(f'{path}: left out {crowds} crowd annotations')
     return frames
@@ -69,38 +68,43 @@ def _look_up(listed: dict[str, Any], annotation: dict[str, Any], key: str) -> An
     return listed[_id(annotation[key])]
 
 
-def _label(annotation: dict[str, Any], category: dict[str, Any]) -> Detection:
-    bbox = annotation.get('bbox')
-    if not isinstance(bbox, list) or len(bbox) != 4:
-        raise SurgtoolError(f'bbox is {bbox!r}, not [x, y, width, height]')
-    x, y, width, height = (number(value, 'a bbox value') for value in bbox)
+def _labels(
+    annotation: dict[str, Any], category: dict[str, Any], points: PointMap
+) -> list[Detection]:
     name = '' if category.get('name') is None else str(category['name']).strip()
     if not name:
         raise SurgtoolError(f'its category, {category["id"]}, has no name')
-    attributes = annotation.get('attributes')
-    track = (attributes if isinstance(attributes, dict) else {}).get('track_id')  # CVAT's place.
-    track = annotation.get('track_id', track)
-    box = checked((x, y, x + width, y + height))
-    return Detection(
-        name, box, only_tip(_tip(annotation, category)), id='' if track is None else _id(track)
-    )
+    attributes = annotation.get('attributes')  # Where CVAT puts what COCO has no field for.
+    fields = (attributes if isinstance(attributes, dict) else {}) | annotation
+    track, tool = fields.get('track_id'), tool_name(str(fields.get('tool') or ''))
+    box, parts = _box(annotation.get('bbox')), _parts(annotation, category)
+    return points.labels(name, box, parts, tool, '' if track is None else _id(track))
 
 
-def _keypoint_names(category: dict[str, Any]) -> list[str]:
-    names = category.get('keypoints')
-    return [str(name).strip().casefold() for name in names] if isinstance(names, list) else []
-
-
-def _tip(annotation: dict[str, Any], category: dict[str, Any]) -> Point | None:
-    """The keypoint that the category calls `tip`, where it is labelled."""
-    names, points = _keypoint_names(category), annotation.get('keypoints')
-    if not ('tip' in names and isinstance(points, list) and points):
+def _box(bbox: Any) -> Box | None:
+    """The box, or None where it is missing, empty or all zeros."""
+    if bbox in (None, [], [0, 0, 0, 0]):
         return None
-    if len(points) != 3 * len(names):
-        raise SurgtoolError(f'it has {len(points)} keypoint values, not {3 * len(names)}')
-    start = 3 * names.index('tip')
-    x, y, visibility = (number(value, 'a keypoint value') for value in points[start : start + 3])
-    return (x, y) if visibility else None
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise SurgtoolError(f'bbox is {bbox!r}, not [x, y, width, height]')
+    x, y, width, height = (number(value, 'a bbox value') for value in bbox)
+    return checked((x, y, x + width, y + height))
+
+
+def _parts(annotation: dict[str, Any], category: dict[str, Any]) -> list[tuple[str, Point | None]]:
+    """The labelled keypoints, by the category's names, or by number from 0 where it has none."""
+    names, values = category.get('keypoints'), annotation.get('keypoints')
+    if not values:
+        return []
+    if not isinstance(values, list):
+        raise SurgtoolError(f'keypoints is {values!r}, not a list of numbers')
+    if not (names and isinstance(names, list)):
+        names = range(len(values) // 3)
+    if len(values) != 3 * len(names):
+        raise SurgtoolError(f'it has {len(values)} keypoint values, not {3 * len(names)}')
+    numbers = [number(value, 'a keypoint value') for value in values]
+    triples = [numbers[start : start + 3] for start in range(0, len(numbers), 3)]
+    return list(flagged_parts([str(name).strip() for name in names], triples))
 
 
 def _image_folders(path: Path) -> list[Path]:

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Detection, LabelledFrame, Point, only_tip
+from surgtool_detector.core.records import Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.parsing import clipped, number
+from surgtool_detector.data.labels.skeleton import JAWS, make_label
 from surgtool_detector.data.paths import files_in, named_path
 from surgtool_detector.data.sources import open_source
 
 log = logging.getLogger(__name__)
 
 _SIDES = {'tool1': 'right', 'tool2': 'left', 'tool4': 'left'}
-_JAWS = ('LeftClasperPoint', 'RightClasperPoint')
-_BOXED = (*_JAWS, 'HeadPoint', 'ShaftPoint')
+_CLASPERS = ('LeftClasperPoint', 'RightClasperPoint')
+_BOXED = (*_CLASPERS, 'HeadPoint', 'ShaftPoint')
 _MARGIN = 20
 """Pixels around the joints, which lie on the instrument's middle line."""
 _VIDEOS = ('.avi', '.mp4', '.mkv', '.mov')
@@ -93,8 +94,7 @@ def _tools(annotations: list[Any]) -> dict[str, Joints]:
 def _label(tool: str, joints: Joints, size: tuple[int, int]) -> Detection:
     xs, ys = zip(*(joints[joint] for joint in _BOXED), strict=True)
     box = (min(xs) - _MARGIN, min(ys) - _MARGIN, max(xs) + _MARGIN, max(ys) + _MARGIN)
-    (left_x, left_y), (right_x, right_y) = (joints[jaw] for jaw in _JAWS)
     entry_x = joints.get('EndPoint', joints['ShaftPoint'])[0]
     side = _SIDES.get(tool) or ('left' if entry_x < joints['HeadPoint'][0] else 'right')
-    tip = (left_x + right_x) / 2, (left_y + right_y) / 2
-    return Detection(side, clipped(box, size), only_tip(tip))
+    jaws = {name: joints[joint] for name, joint in zip(JAWS, _CLASPERS, strict=True)}
+    return make_label(side, clipped(box, size), jaws)

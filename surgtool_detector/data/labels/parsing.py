@@ -1,7 +1,9 @@
-"""Numbers, boxes and XML as label files spell them, with errors that name the fault."""
+"""Names, numbers, boxes and XML as label files spell them, with errors that name the fault."""
 
 import math
 import re
+import unicodedata
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -14,6 +16,12 @@ LINE = ' line'
 """The attribute that holds an element's line number. No real one can have this name."""
 _THOUSANDS = re.compile('[1-8][.,][0-9]{3}')
 """A number of pixels that a picture can have, or a decimal: 1,234."""
+
+
+@lru_cache(maxsize=1024)
+def class_key(name: str) -> str:
+    """What two spellings of a class share: they may differ in case, spacing or Unicode form."""
+    return ' '.join(unicodedata.normalize('NFKC', name).casefold().split())
 
 
 def number(value: Any, name: str) -> float:

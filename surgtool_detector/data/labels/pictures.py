@@ -1,7 +1,7 @@
 """The pictures that labels belong to."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import LabelledFrame, Picture
 from surgtool_detector.data.labels.parsing import number
 from surgtool_detector.data.sources import Source, open_source
-from surgtool_detector.data.sources.stills import image_size
+from surgtool_detector.data.sources.stills import image_size, is_image
+from surgtool_detector.data.sources.video import VideoSource
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,21 @@ def labelled_pictures(
         for frame in source.frames(labelled):
             yield labelled.pop(frame.index), frame.rgb
         check_unread(source, list(labelled))
+
+
+def frame_widths(frames: Sequence[LabelledFrame], topic: str | None = None) -> list[int]:
+    """Each frame's width in pixels. A frame that cannot be read takes that of another beside it."""
+    widths: dict[Path, dict[int, int]] = {}
+    for path, labelled in by_source(frames).items():
+        if is_image(path) and path.is_file():
+            widths[path] = {0: image_size(path)[0]}
+            continue
+        source = open_source(path, topic)
+        wanted = [0] if isinstance(source, VideoSource) else [0, *labelled]  # A video has one size.
+        widths[path] = {frame.index: frame.rgb.shape[1] for frame in source.frames(wanted)}
+        if not widths[path]:
+            raise SurgtoolError(f'{path}: no frame could be read')
+    return [widths[f.source].get(f.frame) or next(iter(widths[f.source].values())) for f in frames]
 
 
 def check_unread(source: Source, unread: list[int]) -> None:

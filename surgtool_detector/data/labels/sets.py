@@ -4,7 +4,6 @@ import logging
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +12,8 @@ from surgtool_detector.core.records import Detection, LabelledFrame
 from surgtool_detector.data.labels.coco import read_coco
 from surgtool_detector.data.labels.cvat import ANNOTATIONS, is_cvat, read_cvat
 from surgtool_detector.data.labels.endovis import read_endovis
+from surgtool_detector.data.labels.parsing import class_key
+from surgtool_detector.data.labels.point_map import PointMap
 from surgtool_detector.data.labels.table import read_table
 from surgtool_detector.data.labels.voc import listed_folder, read_voc, voc_annotations
 from surgtool_detector.data.labels.yolo import read_yolo
@@ -45,16 +46,30 @@ def read_labels(
 ) -> LabelSet:
     """Read label files or data sets.
 
-    `rename` maps classes to new names, or to '' to leave them out. Names that differ only in case
-    are one class, spelled as in `known` if it is there. `split` picks the part of a data set that
-    has several: a YOLO data.yaml, or a VOC folder with split lists.
+    `rename` maps classes to new names, and a file's points to POINT or CLASS.POINT; '' leaves one
+    out. Names that differ only in case are one class, spelled as in `known` if it is there. `split`
+    picks the part of a data set that has several: a YOLO data.yaml, or a VOC folder with lists.
     """
-    sets = {path: _read_any(path, split) for path in map(Path, paths)}
-    names = _new_names(_classes(chain.from_iterable(sets.values())), rename or {}, known)
+    points, sets = PointMap(rename), {}
+    for path in map(Path, paths):
+        sets[path] = _read_any(path, split, points)
+        points.warn_of_left_out(path)
+    classes, of_classes = _classes(chain.from_iterable(sets.values())), {}
+    for old, new in (rename or {}).items():
+        if not (points.is_part(old) or class_key(old) in map(class_key, classes)):
+            log.warning(
+                f'--map: no label has the class or point {old}; classes: {", ".join(classes)}'
+            )
+        if not (points.is_part(old) and new):
+            of_classes[old] = new
+    names = _new_names(classes, of_classes, known)
     frames: dict[tuple[Path, int], LabelledFrame] = {}
     for path, found in sets.items():
         if not found:
             raise SurgtoolError(f'{path}: no frame is labelled')
+        instruments = [each for frame in found for each in frame.instruments]
+        if any(each.hidden for each in instruments) and not any(e.keypoints for e in instruments):
+            log.warning(f'{path}: every point is marked as hidden; in COCO and YOLO, visible is 2')
         repeats = 0
         for frame in found:
             labels = renamed(frame.instruments, names)
@@ -77,16 +92,12 @@ def parse_class_map(pairs: Iterable[str] | None) -> dict[str, str]:
     for pair in pairs or ():
         old, _, new = (part.strip() for part in pair.rpartition('='))
         if not old:
-            raise SurgtoolError(f'--map {pair}: write OLD=NEW, or OLD= to leave a class out')
+            raise SurgtoolError(
+                f'--map {pair}: write OLD=NEW, PART=CLASS.POINT, or OLD= to leave one out'
+            )
         if rename.setdefault(old, new) != new:
             raise SurgtoolError(f'--map gives {old} two names: {rename[old]!r} and {new!r}')
     return rename
-
-
-@lru_cache(maxsize=1024)
-def class_key(name: str) -> str:
-    """What two spellings of a class share: they may differ in case, spacing or Unicode form."""
-    return ' '.join(unicodedata.normalize('NFKC', name).casefold().split())
 
 
 def renamed(instruments: Iterable[Detection], names: Mapping[str, str]) -> tuple[Detection, ...]:
@@ -98,37 +109,39 @@ def renamed(instruments: Iterable[Detection], names: Mapping[str, str]) -> tuple
     )
 
 
-def _read_any(path: Path, split: str) -> list[LabelledFrame]:
+def _read_any(path: Path, split: str, points: PointMap) -> list[LabelledFrame]:
     """The frames of one label file or data set."""
     suffix = path.suffix.lower()
     if not path.exists():
         raise SurgtoolError(f'{path}: no such file or folder')
     if path.is_dir():
-        return _read_folder(path, split)
+        return _read_folder(path, split, points)
     if is_cvat(path):
-        return read_cvat(path)
+        return read_cvat(path, points)
     if suffix == '.xml' or listed_folder(path):
         return read_voc(path, split)
     if suffix in ('.csv', '.tsv', '.txt'):
-        return read_table(path)
+        return read_table(path, points=points)
     if suffix in _YAML:
-        return read_yolo(path, split)
+        return read_yolo(path, split, points)
     if suffix == '.json':
         content = read_json(path)
-        return (read_endovis if isinstance(content, list) else read_coco)(path, content)
+        if isinstance(content, list):
+            return read_endovis(path, content)
+        return read_coco(path, content, points)
     raise SurgtoolError(f'{path}: not labels; give {_FORMATS}')
 
 
-def _read_folder(folder: Path, split: str) -> list[LabelledFrame]:
+def _read_folder(folder: Path, split: str, points: PointMap) -> list[LabelledFrame]:
     if is_cvat(folder / ANNOTATIONS):
-        return read_cvat(folder / ANNOTATIONS)
+        return read_cvat(folder / ANNOTATIONS, points)
     if voc_annotations(folder):
         return read_voc(folder, split)
     if (folder / 'data.yaml').exists():
-        return read_yolo(folder / 'data.yaml', split)
+        return read_yolo(folder / 'data.yaml', split, points)
     files = files_in(folder, ('.csv', '.json', *_YAML))
     if files and all(file.name.endswith('_labels.json') for file in files):
-        return [frame for file in files for frame in _read_any(file, split)]
+        return [frame for file in files for frame in _read_any(file, split, points)]
     hint = f'name a file in it, such as {files[0].name}' if files else f'give {_FORMATS}'
     raise SurgtoolError(f'{folder}: not a data set; {hint}')
 
@@ -140,10 +153,6 @@ def _classes(frames: Iterable[LabelledFrame]) -> list[str]:
 
 def _new_names(names: list[str], rename: Mapping[str, str], known: Sequence[str]) -> dict[str, str]:
     """Map each class's `class_key` to the name that it has in the set."""
-    labelled = {class_key(name) for name in names}
-    for old in rename:
-        if class_key(old) not in labelled:
-            log.warning(f'--map: no label has the class {old}; they have {", ".join(names)}')
     spellings = {class_key(name): name for name in (*_SIDES, *known, *rename.values())}
     new_names = {class_key(old): new for old, new in rename.items()}
     for name in names:

@@ -1,6 +1,6 @@
 """Completing a label's skeleton, in the same way for every format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from surgtool_detector.core.errors import SurgtoolError
@@ -42,3 +42,22 @@ def box_around(keypoints: Mapping[str, Keypoint]) -> Box | None:
     xs, ys = [point.x for point in points], [point.y for point in points]
     margin = max(_MARGIN * max(max(xs) - min(xs), max(ys) - min(ys)), _MIN_MARGIN)
     return min(xs) - margin, min(ys) - margin, max(xs) + margin, max(ys) + margin
+
+
+def flagged_parts(
+    names: Sequence[str], triples: Sequence[Sequence[float]]
+) -> Iterator[tuple[str, Point | None]]:
+    """Yield the labelled ones of points given as x, y and COCO's flag, with None if hidden.
+
+    The flag is 0 for an unlabelled point, 1 for a hidden one and 2 for a visible one.
+    """
+    for name, (x, y, flag) in zip(names, triples, strict=True):
+        if flag not in (0, 1, 2):
+            raise SurgtoolError(f'the visibility of {name} is {flag:g}, not 0, 1 or 2')
+        if flag:
+            yield name, (x, y) if flag == 2 else None
+
+
+def tool_name(text: str) -> str:
+    """Return a tool type as `TOOLS` spells them: `Needle driver` is `needle_driver`."""
+    return '_'.join(text.casefold().replace('-', ' ').split()) or 'unknown'

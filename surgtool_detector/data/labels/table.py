@@ -5,26 +5,27 @@ import filecmp
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing, set_aside
-from surgtool_detector.core.records import KEYPOINTS, Detection, LabelledFrame, Point
+from surgtool_detector.core.records import KEYPOINTS, Detection, Keypoint, LabelledFrame, Point
 from surgtool_detector.data.labels.parsing import check_one_reading, checked, number
-from surgtool_detector.data.labels.skeleton import make_label
+from surgtool_detector.data.labels.point_map import PointMap
+from surgtool_detector.data.labels.skeleton import tool_name
 from surgtool_detector.data.paths import named_path, read_text
 
 log = logging.getLogger(__name__)
 
 _BOX = ('x1', 'y1', 'x2', 'y2')
-_POINTS = tuple(f'{name}_{axis}' for name in KEYPOINTS for axis in 'xy')
 _REQUIRED = ('source', 'frame', 'instrument', *_BOX)
-COLUMNS = (*_REQUIRED, 'tip_x', 'tip_y', 'id', 'score')
-_READ = (*_REQUIRED, *_POINTS, 'id', 'score', 'tool')
+_READ = (*_REQUIRED, *(f'{name}_sigma' for name in KEYPOINTS), 'id', 'score', 'tool')
 _HIDDEN = 'hidden'
 
 _DELIMITERS = ',;\t'
@@ -37,10 +38,20 @@ _FORMULA = re.compile(r"'*[=+\-@]")
 """Text that a spreadsheet would run. It is written behind an apostrophe, and read without it."""
 
 
-def read_table(path: Path, *, labels: bool = True) -> list[LabelledFrame]:
+class WriteRows(Protocol):
+    def __call__(
+        self, source: Path, frame: int, detections: Sequence[Detection], time: float | None = None
+    ) -> None:
+        """Add a frame's rows. `time` is its stamp in seconds."""
+
+
+def read_table(
+    path: Path, *, labels: bool = True, points: PointMap | None = None
+) -> list[LabelledFrame]:
     """The frames that have a row, in the order of their first.
 
-    With `labels`, sources must exist, boxes must have an area, and scores are not read.
+    With `labels`, sources must exist, boxes must have an area, and scores and sigmas are not
+    read. Without, a point that is blank or hidden was not published.
     """
 
     @cache
@@ -50,80 +61,109 @@ def read_table(path: Path, *, labels: bool = True) -> list[LabelledFrame]:
             raise SurgtoolError(f'the source {source} does not exist')
         return source
 
+    points = points or PointMap()
     frames: dict[tuple[Path, int], list[Detection]] = {}
-    for line, row in _rows(path):
+    for line, row in _rows(path, points):
         with located(f'{path}, line {line}'):
             if not row['source']:
                 raise SurgtoolError('source is missing')
             if not (frame := _FRAME.fullmatch(row['frame'])):
                 raise SurgtoolError(f'frame is {row["frame"]!r}, not a plain whole number from 0')
             found = frames.setdefault((source_at(_text(row['source'])), int(frame[1])), [])
-            if any(row[column] for column in ('instrument', *_BOX, *_POINTS)):
-                found.append(_detection(row, labels))
+            found += _instruments(row, labels, points)
+    points.warn_of_left_out(path)
     return [LabelledFrame(source, frame, tuple(found)) for (source, frame), found in frames.items()]
 
 
 @contextmanager
-def table_writer(
-    path: Path, *, positions: bool = False
-) -> Iterator[Callable[[Path, int, Sequence[Detection]], None]]:
-    """Yield `write(source, frame, detections)`. The table appears when the block ends.
+def table_writer(path: Path, *, positions: bool = False) -> Iterator[WriteRows]:
+    """Yield `write(source, frame, detections, time=None)`. The table appears when the block ends.
 
-    `positions` adds the columns x, y and z. A different table at `path` may hold corrections, so
-    it is kept under another name.
+    `positions` adds each point's position in metres. A different table at `path` may hold
+    corrections, so it is kept under another name.
     """
-    columns = (*COLUMNS, 'x', 'y', 'z') if positions else COLUMNS
 
     @cache
     def name_of(source: Path) -> str:
         return _cell(Path(os.path.relpath(source.resolve(), path.parent.resolve())).as_posix())
 
-    def write(source: Path, frame: int, detections: Sequence[Detection]) -> None:
-        place = (name_of(source), frame)
-        if not detections:
-            writer.writerow((*place, *[''] * (len(columns) - len(place))))
-        for each in detections:
-            box = [round(float(side), 2) for side in each.box]
-            tip = [round(float(part), 2) for part in each.tip] if each.tip else ['', '']
-            score = round(float(each.score), 6)
-            row = [*place, _cell(each.instrument), *box, *tip, _cell(each.id), score]
-            if positions:
-                row += [f'{part:.6f}' for part in each.position.xyz] if each.position else [''] * 3
-            writer.writerow(row)
+    def write(
+        source: Path, frame: int, detections: Sequence[Detection], time: float | None = None
+    ) -> None:
+        place = {'source': name_of(source), 'frame': frame}
+        if time is not None:
+            place['time'] = f'{time:.6f}'
+        writer.writerows([place | _cells(each, positions) for each in detections] or [place])
 
     with replacing(path) as scratch:
         with scratch.open('w', encoding='utf-8', newline='') as file:
-            writer = csv.writer(file, lineterminator='\n')
-            writer.writerow(columns)
+            writer = csv.DictWriter(file, _columns(positions), lineterminator='\n')
+            writer.writeheader()
             yield write
         if path.is_file() and not filecmp.cmp(path, scratch, shallow=False):
             log.warning(f'kept the earlier {path} as {set_aside(path).name}')
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def _columns(positions: bool) -> list[str]:
+    """The columns that are written. Those of format 1 come first, and keep their order."""
+    columns = [*_REQUIRED, 'tip_x', 'tip_y', 'id', 'score']
+    columns += _position_columns('tip') if positions else ()
+    columns += ['time', 'tool', *(f'{n}_{part}' for n in KEYPOINTS for part in Keypoint._fields)]
+    columns += [column for name in KEYPOINTS for column in _position_columns(name) if positions]
+    return list(dict.fromkeys(columns))
+
+
+def _position_columns(name: str) -> list[str]:
+    return [axis if name == 'tip' else f'{name}_{axis}_m' for axis in 'xyz']
+
+
+def _cells(each: Detection, positions: bool) -> dict[str, object]:
+    """One instrument's cells by column, without those that stay blank."""
+    cells: dict[str, object] = {
+        'instrument': _cell(each.instrument),
+        **{column: round(float(side), 2) for column, side in zip(_BOX, each.box, strict=True)},
+        'id': _cell(each.id),
+        'score': round(float(each.score), 6),
+        'tool': _cell(each.tool),
+    }
+    for name in KEYPOINTS:
+        if point := each.keypoints.get(name):
+            cells[f'{name}_x'], cells[f'{name}_y'] = (round(float(v), 2) for v in point[:2])
+            cells[f'{name}_sigma'] = round(float(point.sigma), 2) or ''
+        elif name in each.hidden:
+            cells[f'{name}_x'] = cells[f'{name}_y'] = _HIDDEN
+        if positions and name in each.positions:
+            metres = (f'{part:.6f}' for part in each.positions[name].xyz)
+            cells.update(zip(_position_columns(name), metres, strict=True))
+    return cells
+
+
+def _rows(path: Path, points: PointMap) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that isn't blank, by column, with its line number."""
     lines = [f'{line}\n' for line in read_text(path).split('\n')]
     start, delimiter, header = _header(path, lines)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    # Semicolons are the mark of a country where 1.234 may be over a thousand.
+    read = [name for name in _coordinates(header) if name in _BOX or points.knows(name[:-2])]
+    ambiguous = read if delimiter == ';' else []
     line = start + 1
     try:
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
                 with located(f'{path}, line {line}'):
-                    row = _row(header, cells, delimiter)
+                    row = _row(header, cells, ambiguous)
                 yield line, row
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise SurgtoolError(f'{path}, line {line}: not a valid CSV row: {error}') from error
 
 
-def _row(header: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
+def _row(header: list[str], cells: list[str], ambiguous: list[str]) -> dict[str, str]:
     if any(cells[len(header) :]):
         raise SurgtoolError(f'{len(cells)} cells, but the header has {len(header)}')
-    row = dict.fromkeys(_READ, '') | dict(zip(header, cells, strict=False))
-    if delimiter == ';':  # The mark of a country where 1.234 may be over a thousand.
-        for column in (*_BOX, *_POINTS):
-            check_one_reading(row[column], column, '.')
+    row = dict.fromkeys((*_REQUIRED, *header), '') | dict(zip(header, cells, strict=False))
+    for column in ambiguous:
+        check_one_reading(row[column], column, '.')
     return row
 
 
@@ -136,11 +176,13 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
                 csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True)
             )
             names = [re.sub(r'[\s-]+', '_', cell.strip().lower()) for cell in cells]
-            points_only = set(names).isdisjoint(_BOX) and not set(names).isdisjoint(_POINTS)
+            points_only = set(names).isdisjoint(_BOX) and any(_parts(names))
             given = [*names, *_BOX] if points_only else names
             missing = min(missing, [name for name in _REQUIRED if name not in given], key=len)
             if not missing:
-                if twice := [name for name in _READ if names.count(name) > 1]:
+                if twice := [
+                    name for name in (*_READ, *_coordinates(names)) if names.count(name) > 1
+                ]:
                     raise SurgtoolError(f'{path}, line {place}: two columns are called {twice[0]}')
                 return place, delimiter, names
     raise SurgtoolError(
@@ -148,22 +190,50 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     )
 
 
-def _detection(row: dict[str, str], is_label: bool) -> Detection:
-    if not row['instrument']:
-        raise SurgtoolError('the row has a box or a point but no instrument')
+def _parts(columns: Iterable[str]) -> list[str]:
+    """The names of the points that have a column: NAME_x or NAME_y."""
+    return list(dict.fromkeys(name[:-2] for name in columns if name.endswith(('_x', '_y'))))
+
+
+def _coordinates(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if name in _BOX or name.endswith(('_x', '_y'))]
+
+
+def _instruments(row: dict[str, str], is_label: bool, points: PointMap) -> list[Detection]:
+    """What a row holds: one instrument, unless `--map` gives its points to several."""
+    row = defaultdict(str, row)
     box = None
     if any(row[side] for side in _BOX):
         x1, y1, x2, y2 = (number(row[side], side) for side in _BOX)
         box = x1, y1, x2, y2
         if is_label or x2 < x1 or y2 < y1:  # A detector may clip a box to nothing at the edge.
             checked(box)
-    points = {name: _point(row, name) for name in KEYPOINTS if row[f'{name}_x'] or row[f'{name}_y']}
-    score = number(row['score'], 'score') if row['score'] and not is_label else 1.0
+    names = _parts(row)
+    given = [name for name in names if row[f'{name}_x'] or row[f'{name}_y']]
+    parts = [(name, _point(row, name)) for name in given if points.target(name)]
+    if not is_label and 'tip' in names and 'tip' not in given:
+        parts.append(('tip', None))  # The detector withheld it, so the jaws do not stand in.
+    if not (row['instrument'] or box or any(name in given for name, _ in parts)):
+        return []
+    if not row['instrument'] and not (parts and all(points.owner(name) for name, _ in parts)):
+        raise SurgtoolError('the row has a box or a point but no instrument')
+    tool, id = tool_name(_text(row['tool'])), _text(row['id'])
+    labels = points.labels(_text(row['instrument']), box, parts, tool, id)
+    return labels if is_label else [_as_detected(each, row) for each in labels]
+
+
+def _as_detected(label: Detection, row: dict[str, str]) -> Detection:
+    """Add what only a detection has: its score and its sigmas."""
+    score = number(row['score'] or 1, 'score')
     if not 0 <= score <= 1:
         raise SurgtoolError(f'score is {row["score"]}, not from 0 to 1')
-    label = make_label(_text(row['instrument']), box, points)
-    tool = '_'.join(_text(row['tool']).casefold().split()) or 'unknown'
-    return replace(label, score=score, id=_text(row['id']), tool=tool)
+    keypoints = {}
+    for name, point in label.keypoints.items():
+        column = f'{name}_sigma'
+        if (sigma := number(row[column] or 0, column)) < 0:
+            raise SurgtoolError(f'{column} is {row[column]}, which is below 0')
+        keypoints[name] = point._replace(sigma=sigma)
+    return replace(label, keypoints=keypoints, score=score, hidden=frozenset())
 
 
 def _point(row: dict[str, str], name: str) -> Point | None:

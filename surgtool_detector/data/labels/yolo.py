@@ -1,28 +1,39 @@
-"""YOLO: a data.yaml, and a text file of boxes per image."""
+"""YOLO: a data.yaml, and a text file of boxes and keypoints per image."""
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.records import Detection, LabelledFrame, only_tip
+from surgtool_detector.core.records import Box, Detection, LabelledFrame, Point
 from surgtool_detector.data.labels.parsing import clipped, number
+from surgtool_detector.data.labels.point_map import PointMap
+from surgtool_detector.data.labels.skeleton import flagged_parts
 from surgtool_detector.data.paths import files_in, named_path, read_text, read_yaml
 from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size
 
 log = logging.getLogger(__name__)
 
 _SPLITS = ('train', 'val', 'test')
+_MAX_KEYPOINTS = 1000
 _FARTHEST = 1.5
 """A share of the picture's size. A value above it is in pixels, not just past the edge."""
 
 
-def read_yolo(path: Path, split: str) -> list[LabelledFrame]:
+class _Layout(NamedTuple):
+    """What a line of a label file holds. Classes go by their number, as text."""
+
+    classes: dict[str, str]
+    parts: dict[str, list[str]]
+    """Each class's keypoint names."""
+    values_per_point: int
+
+
+def read_yolo(path: Path, split: str, points: PointMap) -> list[LabelledFrame]:
     """The images of `split`, or of the only split. One with no label file is empty."""
     config = read_yaml(path)
     with located(path):
-        names = _names(config)
-        point_values = _point_values(config)
+        layout = _layout(config, points)
         chosen = _pick_split(config, split)
         images = _images(path.absolute().parent, config, chosen)
     if chosen != split:
@@ -31,7 +42,7 @@ def read_yolo(path: Path, split: str) -> list[LabelledFrame]:
     for image in images:
         file = next(filter(Path.exists, _label_places(image)), None)
         missing += file is None
-        labels = _read_boxes(file, image, names, point_values) if file else ()
+        labels = _read_labels(file, image, layout, points) if file else ()
         frames.append(LabelledFrame(image.resolve(), 0, labels))
     if images and missing == len(images):
         raise SurgtoolError(
@@ -57,12 +68,22 @@ def _names(config: Any) -> dict[str, str]:
     return {key: name.strip() for key, name in names.items()}
 
 
-def _point_values(config: dict[str, Any]) -> tuple[int, int]:
-    """In a pose data set, how many keypoints follow each box, and how many values each has."""
-    shape = config.get('kpt_shape', ['0', '0'])
-    if not isinstance(shape, list) or len(shape) != 2:
-        raise SurgtoolError(f'kpt_shape is {shape!r}, not [keypoints, values]')
-    return int(number(shape[0], 'kpt_shape')), int(number(shape[1], 'kpt_shape'))
+def _layout(config: Any, points: PointMap) -> _Layout:
+    """Keypoints go by `kpt_names`, or else by number from 0. A lone unknown one is the tip."""
+    classes, shape = _names(config), config.get('kpt_shape', ['0', '2'])
+    if not isinstance(shape, list) or len(shape) != 2 or shape[1] not in ('2', '3'):
+        raise SurgtoolError(f'kpt_shape is {shape!r}, not [keypoints, 2 or 3]')
+    count, listed, parts = int(number(shape[0], 'kpt_shape')), config.get('kpt_names'), {}
+    if not 0 <= count <= _MAX_KEYPOINTS:
+        raise SurgtoolError(f'kpt_shape gives {count} keypoints, not 0 to {_MAX_KEYPOINTS}')
+    for key, name in classes.items():
+        names = listed.get(key, listed.get(name)) if isinstance(listed, dict) else listed
+        names = names or list(range(count))
+        if not isinstance(names, list) or len(names) != count:
+            raise SurgtoolError(f'kpt_names must list {count} names for {name}, as kpt_shape says')
+        names = [str(each).strip() for each in names]
+        parts[key] = ['tip'] if count == 1 and not points.knows(names[0]) else names
+    return _Layout(classes, parts, int(shape[1]))
 
 
 def _pick_split(config: dict[str, Any], split: str) -> str:
@@ -103,8 +124,8 @@ def _label_places(image: Path) -> list[Path]:
     return [Path(f'{before}/labels/{after}'), beside] if found else [beside]
 
 
-def _read_boxes(
-    path: Path, image: Path, names: dict[str, str], point_values: tuple[int, int]
+def _read_labels(
+    path: Path, image: Path, layout: _Layout, points: PointMap
 ) -> tuple[Detection, ...]:
     lines = [(at, text.split()) for at, text in enumerate(read_text(path).splitlines(), 1)]
     lines = [(at, fields) for at, fields in lines if fields]
@@ -112,34 +133,39 @@ def _read_boxes(
     labels = []
     for line, fields in lines:
         with located(f'{path}, line {line}'):
-            labels.append(_label(fields, size, names, point_values))
+            labels += points.labels(*_annotation(fields, size, layout))
     return tuple(labels)
 
 
-def _label(
-    fields: list[str], size: tuple[int, int], names: dict[str, str], point_values: tuple[int, int]
-) -> Detection:
-    points, per_point = point_values
-    expected = 5 + points * per_point
-    is_outline = not points and len(fields) >= 7 and len(fields) % 2 == 1
+def _annotation(
+    fields: list[str], size: tuple[int, int], layout: _Layout
+) -> tuple[str, Box | None, list[tuple[str, Point | None]]]:
+    """A line's class, its box unless that has no size, and its labelled keypoints."""
+    key = f'{number(fields[0], "the class"):g}'
+    if key not in layout.classes:
+        raise SurgtoolError(f'class {fields[0]} is not among the names in the data.yaml')
+    names, step = layout.parts[key], layout.values_per_point
+    expected = 5 + len(names) * step
+    is_outline = not names and len(fields) >= 7 and len(fields) % 2 == 1
     if len(fields) != expected and not is_outline:
         raise SurgtoolError(f'{len(fields)} fields, not {expected}: class, x, y, width, height')
-    key = f'{number(fields[0], "the class"):g}'
-    if key not in names:
-        raise SurgtoolError(f'class {fields[0]} is not among the names in the data.yaml')
     values = [number(field, 'a coordinate') for field in fields[1:]]
-    if (largest := max(values if is_outline else values[:4])) > _FARTHEST:
+    keypoints = [values[start : start + step] for start in range(4, expected - 1, step)]
+    if step == 2:  # With no flag, a point that is negative or at the origin is unlabelled.
+        keypoints = [[x, y, 2 * (min(x, y) >= 0 and max(x, y) > 0)] for x, y in keypoints]
+    shares = values if is_outline else values[:4] + [max(p[:2]) for p in keypoints if p[2] == 2]
+    if (largest := max(shares)) > _FARTHEST:
         raise SurgtoolError(f"{largest:g} is not a share of the picture's size, from 0 to 1")
+    width, height = size
+    parts = list(flagged_parts(names, [(x * width, y * height, v) for x, y, v in keypoints]))
     if is_outline:
         xs, ys = values[0::2], values[1::2]
     else:
         x, y, across, down = values[:4]
+        if parts and across == down == 0:
+            return layout.classes[key], None, parts
         if across <= 0 or down <= 0:
             raise SurgtoolError('the width and height must be above 0')
         xs, ys = [x - across / 2, x + across / 2], [y - down / 2, y + down / 2]
-    width, height = size
     box = clipped((min(xs) * width, min(ys) * height, max(xs) * width, max(ys) * height), size)
-    point = values[4:] if points == 1 else []
-    has_tip = any(point[:2]) and all(point[2:])  # The third value is 0 where it is unlabelled.
-    tip = (point[0] * width, point[1] * height) if has_tip else None
-    return Detection(names[key], box, only_tip(tip))
+    return layout.classes[key], box, parts
