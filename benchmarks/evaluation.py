@@ -119,6 +119,7 @@ def cost(options):
         print(f'{count:6} frames: scoring {seconds:.3f} s, {seconds / count / per_frame:.1%} of it')
     matches = Matches(truth, found, predictions.threshold)
     extras = {'label_files': [], 'detections_from': '', 'warnings': [], 'latency_ms': None}
+    extras['weights'] = None
     start = perf_counter()
     render_report(summarise(matches) | extras, matches, predictions, None, None)
     print(f'report for the table as it is: {perf_counter() - start:.1f} s')

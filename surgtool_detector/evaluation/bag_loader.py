@@ -115,7 +115,11 @@ def add_from_bag(
 
 def _topics(bag: Bag, wanted: str | None) -> tuple[str, str]:
     """The topic of the boxes, and the name that the tips have beside it."""
-    boxes = [topic for topic in bag.topics([DETECTIONS_TYPE]) if not topic.endswith('/tips')]
+    boxes = [
+        topic
+        for topic in bag.topics([DETECTIONS_TYPE])
+        if not topic.endswith(('/tips', '/keypoints'))
+    ]
     if wanted is None and len(boxes) == 1:
         wanted = boxes[0]
     topic = bag.pick([DETECTIONS_TYPE], wanted, 'Detection2DArray', '--detections-topic')

@@ -1,5 +1,6 @@
 """From labels to `metrics.json` and `report.html`, wherever the predictions come from."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,12 +15,14 @@ from surgtool_detector.core.files import replacing
 from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
 from surgtool_detector.data.bags.reader import is_bag
 from surgtool_detector.data.labels import LabelSet, read_labels
-from surgtool_detector.data.labels.pictures import by_source
-from surgtool_detector.data.labels.sets import class_key, renamed
+from surgtool_detector.data.labels.parsing import class_key
+from surgtool_detector.data.labels.pictures import by_source, frame_widths
+from surgtool_detector.data.labels.sets import renamed
+from surgtool_detector.data.labels.skeleton import box_around
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.bag_loader import add_from_bag
 from surgtool_detector.evaluation.loaders import Predictions, from_model, from_table
-from surgtool_detector.evaluation.matching import Matches
+from surgtool_detector.evaluation.matching import OTHER, Matches, is_other
 from surgtool_detector.evaluation.metrics import latency_percentiles, summarise
 from surgtool_detector.evaluation.report.page import render_report
 from surgtool_detector.inference.detector import Detector
@@ -59,6 +62,7 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
         raise SurgtoolError("--replay takes a folder's images as stills; leave out --stream")
     with _collect_warnings() as warnings:
         labels = read_labels(config.labels, config.rename, config.split)
+        _warn_of_boxless(labels)
         config.out.mkdir(parents=True, exist_ok=True)
         predictions, predictor = _predict(config, labels)
         truth = [f for f in labels.frames if (f.source, f.frame) not in predictions.unread]
@@ -76,6 +80,7 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
             'latency_ms': latency_percentiles(predictions.latencies),
             'latency_of': predictions.latency_of if predictions.latencies else None,
             'detections_from': predictions.origin,
+            **_weights_scored(config),
             'label_files': list(map(str, config.labels)),
             'warnings': warnings,
         }
@@ -132,7 +137,7 @@ def _predict(config: EvaluationConfig, labels: LabelSet) -> tuple[Predictions, P
     _warn_of_classes(config, labels, predictor.info.classes, 'model')
     if config.replay:
         return _replayed(config.replay, config, labels, threshold), predictor
-    detector = Detector(config.weights, config.device, MIN_SCORE)
+    detector = Detector(predictor, threshold=MIN_SCORE)
     return from_model(detector, labels.frames, threshold, config.topic, config.stream), predictor
 
 
@@ -153,11 +158,36 @@ def _replayed(
     return predictions
 
 
+def _widths(truth: Sequence[LabelledFrame], topic: str | None) -> list[int] | None:
+    try:
+        return frame_widths(truth, topic)
+    except SurgtoolError as error:  # Recorded detections can be scored without the pictures.
+        log.warning(f"no hits are counted, since they need the pictures' widths: {error}")
+        return None
+
+
+def _weights_scored(config: EvaluationConfig) -> dict[str, str | None]:
+    """The weights as the user named them, and their checksum. Recorded detections have neither."""
+    if config.detections:
+        return {'weights': None, 'weights_sha256': None}
+    digest = hashlib.sha256(weights_path(config.weights).read_bytes()).hexdigest()
+    return {'weights': str(config.weights or 'default'), 'weights_sha256': digest}
+
+
+def _warn_of_boxless(labels: LabelSet) -> None:
+    instruments = (each for frame in labels.frames for each in frame.instruments)
+    if boxless := sum(each.box == box_around(each.keypoints) for each in instruments):
+        log.warning(
+            f'{boxless} labels have no box, and got one round their points: AP says little of '
+            'them, and one without its wrist may count as missed'
+        )
+
+
 def _warn_of_classes(
     config: EvaluationConfig, labels: LabelSet, classes: Sequence[str], owner: str
 ) -> None:
     known = {class_key(name) for name in classes}
-    unknown = [name for name in labels.classes if class_key(name) not in known]
+    unknown = [name for name in labels.classes if class_key(name) not in {*known, OTHER}]
     if unknown and known and not config.any_class:
         log.warning(
             f'the labelled classes {", ".join(unknown)} score 0, as they are not among those of '
@@ -174,10 +204,17 @@ def _match(
     names |= {class_key(name): name for name in classes}
     found = [renamed(made.detections.get((f.source, f.frame), ()), names) for f in truth]
     if config.any_class:  # A label's class still tells which instrument it is.
-        found = [tuple(replace(each, instrument=_ANY_CLASS) for each in frame) for frame in found]
-        truth = [replace(f, instruments=tuple(map(_of_any_class, f.instruments))) for f in truth]
-    return Matches(truth, found, made.threshold)
+        found = [tuple(map(_of_any_class, frame)) for frame in found]
+        truth = [
+            replace(f, instruments=tuple(map(_of_any_class, map(_with_id, f.instruments))))
+            for f in truth
+        ]
+    return Matches(truth, found, made.threshold, _widths(truth, config.topic))
 
 
-def _of_any_class(label: Detection) -> Detection:
-    return replace(label, instrument=_ANY_CLASS, id=label.id or label.instrument)
+def _with_id(label: Detection) -> Detection:
+    return replace(label, id=label.id or label.instrument)
+
+
+def _of_any_class(each: Detection) -> Detection:
+    return each if is_other(each) else replace(each, instrument=_ANY_CLASS)

@@ -1,6 +1,6 @@
 """Which detection belongs to which label, worked out for all frames at once."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from math import nan
 from typing import TypeAlias
@@ -8,13 +8,18 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from surgtool_detector.core.records import MIN_SCORE, Detection, Floats, LabelledFrame
+from surgtool_detector.core.records import KEYPOINTS, MIN_SCORE, Detection, Floats, LabelledFrame
+from surgtool_detector.data.labels.parsing import class_key
 
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
 IOU_STEPS = np.linspace(0.5, 0.95, 10)
 MIN_IOU = 0.5
+FOUND_IOU = 0.3
+"""The overlap at which an instrument counts as found. It is low since box conventions differ."""
+OTHER = 'other'
+"""The class of what is no arm, such as a hand-held tool. It is not scored as an instrument."""
 MAX_DETECTIONS = 100
 """How many detections of one class count in a frame, best first, as in COCO."""
 
@@ -27,23 +32,38 @@ class Boxes:
     kind: Indices
     """The class's place in `Matches.classes`."""
     box: Floats
-    tip: Floats
-    """NaN where there is none."""
+    keypoints: Floats
+    """N x `KEYPOINTS` x (x, y, sigma), with NaN where a point is not given."""
+    hidden: Mask
+    """N x `KEYPOINTS`."""
     score: Floats
     ids: list[str]
+    tools: list[str]
 
     @classmethod
     def of(cls, frames: Sequence[Sequence[Detection]], classes: Sequence[str]) -> 'Boxes':
         kinds = {name: place for place, name in enumerate(classes)}
         flat = [each for frame in frames for each in frame]
+        keypoints = np.full((len(flat), len(KEYPOINTS), 3), nan)
+        hidden = np.zeros(keypoints.shape[:2], bool)
+        for column, name in enumerate(KEYPOINTS):
+            given = [place for place, each in enumerate(flat) if name in each.keypoints]
+            keypoints[given, column] = np.reshape([flat[i].keypoints[name] for i in given], (-1, 3))
+            hidden[:, column] = [name in each.hidden for each in flat]
         return cls(
-            np.repeat(np.arange(len(frames)), [len(frame) for frame in frames]),
+            _frame_indices(frames),
             np.array([kinds[each.instrument] for each in flat], np.intp),
             np.array([each.box for each in flat], float).reshape(-1, 4),
-            np.array([each.tip or (nan, nan) for each in flat], float).reshape(-1, 2),
+            keypoints,
+            hidden,
             np.array([each.score for each in flat], float),
             [each.id for each in flat],
+            [each.tool for each in flat],
         )
+
+    @property
+    def tip(self) -> Floats:
+        return self.keypoints[:, KEYPOINTS.index('tip'), :2]
 
     @property
     def centre(self) -> Floats:
@@ -54,12 +74,18 @@ class Matches:
     """Labels and detections, paired by each of the rules that the metrics need."""
 
     def __init__(
-        self, truth: Sequence[LabelledFrame], found: Sequence[Sequence[Detection]], threshold: float
+        self,
+        truth: Sequence[LabelledFrame],
+        found: Sequence[Sequence[Detection]],
+        threshold: float,
+        widths: Sequence[float] | None = None,
     ) -> None:
         if len(truth) != len(found):
             raise ValueError(f'{len(truth)} labelled frames, but detections for {len(found)}')
-        self.frames, self.threshold = truth, threshold
-        labelled = [frame.instruments for frame in truth]
+        if widths is not None and len(widths) != len(truth):
+            raise ValueError(f'{len(truth)} labelled frames, but {len(widths)} widths')
+        self.frames, self.threshold, self.widths = truth, threshold, widths
+        labelled = [[e for e in frame.instruments if not is_other(e)] for frame in truth]
         counted = [_counted(each) for each in found]
         self.classes = sorted({e.instrument for frame in (*labelled, *counted) for e in frame})
         self.labels = labels = Boxes.of(labelled, self.classes)
@@ -83,11 +109,29 @@ class Matches:
         self.hit: Mask = np.array([np.isin(everyone, each) for each in partners])
         """IoU steps x detections: whether it is a true positive."""
         self.found: Mask = np.isin(partners[0], everyone[self.confident])
-        """Per label: whether a confident detection of its class overlaps it."""
+        """Per label: whether a confident detection of its class overlaps it at `MIN_IOU`."""
 
         spare = confident & ~self.found[label] & ~self.hit[0, detection]
         self.wrong_arm: Mask = assign(spare & ~same & (iou >= MIN_IOU), by_score) >= 0
         """Per label: whether only a detection of another class overlaps it."""
+
+        self.partner = assign(same & confident & (iou >= FOUND_IOU), by_score)
+        """Per label: the confident detection that found it at `FOUND_IOU`, or -1."""
+        others = [[e.box for e in frame.instruments if is_other(e)] for frame in truth]
+        other, near = _pairs(_frame_indices(others), detections.frame)
+        other_boxes = np.reshape([box for frame in others for box in frame], (-1, 4))
+        causes = {
+            'duplicates': detection[same & (iou >= FOUND_IOU)],
+            'wrong_class': detection[~same & (iou >= FOUND_IOU)],
+            'on_other': near[_iou(other_boxes[other], detections.box[near]) >= FOUND_IOU],
+            'false_positives': everyone,
+        }
+        self.unmatched: dict[str, Mask] = {}
+        """The confident detections that found no label, each under the first cause that fits."""
+        left = self.confident & ~np.isin(everyone, self.partner)
+        for cause, indices in causes.items():
+            self.unmatched[cause] = left & np.isin(everyone, indices)
+            left = left & ~self.unmatched[cause]
 
         # Distances need no overlap, or they would leave out the very frames that went worst.
         gap = np.linalg.norm(labels.centre[label] - detections.centre[detection], axis=1)
@@ -100,9 +144,20 @@ class Matches:
         """Label, confident detection and IoU of each pair that overlaps, whatever their classes."""
 
 
+def is_other(instrument: Detection) -> bool:
+    """Whether it has the class `OTHER`, however that is spelled."""
+    return class_key(instrument.instrument) == OTHER
+
+
+def _frame_indices(frames: Sequence[Sized]) -> Indices:
+    """For each item of each frame, the frame's index."""
+    return np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])
+
+
 def _counted(detections: Sequence[Detection]) -> list[Detection]:
     """A frame's detections that count, best first."""
-    best = sorted((e for e in detections if e.score >= MIN_SCORE), key=lambda e: -e.score)
+    arms = (each for each in detections if each.score >= MIN_SCORE and not is_other(each))
+    best = sorted(arms, key=lambda each: -each.score)
     if len(best) <= MAX_DETECTIONS:
         return best
     by_class: dict[str, list[Detection]] = {}

@@ -20,6 +20,7 @@ from surgtool_detector.data.messages.detections import detections_message, make_
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.bag_loader import Timeline
 from surgtool_detector.evaluation.evaluate import EvaluationConfig, evaluate
+from surgtool_detector.evaluation.report.headlines import summary
 from surgtool_detector.inference.offline import predict
 from surgtool_detector.synthetic import Scene
 
@@ -29,6 +30,7 @@ TRUTH = [
     for i in range(COUNT)
 ]
 SCORES = ('ap50', 'ap', 'precision', 'recall', 'tip_error', 'centre_error', 'idf1', 'curves')
+SCORES += ('found', 'false_positives', 'keypoints', 'tools')
 
 
 def picture(index):
@@ -71,7 +73,7 @@ class SquareFinder:
 @pytest.fixture
 def finder(monkeypatch):
     finder = SquareFinder()
-    monkeypatch.setattr('surgtool_detector.evaluation.evaluate.Detector', lambda *_: finder)
+    monkeypatch.setattr('surgtool_detector.evaluation.evaluate.Detector', lambda *_, **__: finder)
     monkeypatch.setattr('surgtool_detector.evaluation.evaluate.Predictor', lambda *_: Heatmaps())
     return finder
 
@@ -124,7 +126,8 @@ def recorded_detections(indices, topic='/left/instruments/detections', shift=0):
 def test_predict_writes_a_row_for_every_frame_and_a_video(tmp_path):
     source = write_video(tmp_path / 'a.avi', [PICTURES[1], np.zeros_like(PICTURES[1])])
     predict(SquareFinder(), open_source(source), tmp_path / 'out', video=True)
-    assert (tmp_path / 'out/detections.csv').read_text().splitlines() == [
+    lines = (tmp_path / 'out/detections.csv').read_text().splitlines()
+    assert [','.join(line.split(',')[:11]) for line in lines] == [
         'source,frame,instrument,x1,y1,x2,y2,tip_x,tip_y,id,score',
         '../a.avi,0,left,8.0,8.0,24.0,24.0,8.0,8.0,left,0.9',
         '../a.avi,1,,,,,,,,,',
@@ -258,6 +261,30 @@ def test_the_report_is_one_file_in_which_names_stay_text(tmp_path, run, finder, 
     assert set(kinds) == {'data:', 'data:image/svg+xml', 'data:image/jpeg'}
     assert kinds.count('data:image/svg+xml') == 3
     assert '1 wrong arm' in page and 'The heatmap of left' in page
+
+
+def test_the_report_and_the_terminal_put_points_first_and_name_the_weights(
+    tmp_path, run, finder, video
+):
+    truth = [replace(each, keypoints=only_tip((each.tip[0] + 4, 8))) for each in TRUTH]
+    truth[11] = replace(truth[11], keypoints={}, hidden=frozenset(['tip']))
+    metrics = run(video, truth=truth, report=True)
+    tip = metrics['keypoints']['tip']
+    assert (tip['hits'], tip['off'], tip['made_up']) == (0, 11, 1)  # A hit is within 3.2 px.
+    page, text = (tmp_path / 'out/report.html').read_text(), summary(metrics)
+    assert 'left: 4 px from the label' in page and 'left: made up' in page
+    for each in (page, text):
+        assert each.index('Tips hit') < each.index('AP50') and '11 of 11' in each
+        assert metrics['weights'] == 'default' and metrics['weights_sha256'][:12] in each
+
+
+def test_any_class_keeps_other_apart(run, finder, video):
+    truth = [
+        replace(each, instrument=name)
+        for each, name in zip(TRUTH, ['hook', 'other'] * 6, strict=True)
+    ]
+    metrics = run(video, truth=truth, any_class=True)
+    assert (metrics['labels'], metrics['found'], metrics['on_other']) == (6, 6, 6)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The frames that went worst, as pictures."""
+"""The tips and the frames that went worst, as pictures."""
 
 import logging
 from collections.abc import Sequence
@@ -11,18 +11,24 @@ from surgtool_detector.core.drawing import annotate, red_channel_view, with_labe
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection, LabelledFrame, Picture, Point
 from surgtool_detector.data.labels import labelled_pictures
+from surgtool_detector.evaluation.keypoints import KeypointErrors
 from surgtool_detector.evaluation.loaders import Predictions
 from surgtool_detector.evaluation.matching import Matches
+from surgtool_detector.evaluation.report.tips import TipCard, are_close, draw_tip, worst_tips
 from surgtool_detector.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
 _CARDS = 12
-_MIN_GAP = 10
-"""The least gap between two cards of one recording, in frames, so that no fault shows twice."""
 _WIDTH = 640
 _HEATMAPS = 2
 """How many classes' heatmaps a card shows: those with the highest peaks."""
+_FAULTS = {
+    'duplicates': 'duplicate',
+    'wrong_class': 'wrong arm',
+    'on_other': 'on other',
+    'false_positives': 'false positive',
+}
 
 
 @dataclass(slots=True)
@@ -36,41 +42,45 @@ class Card:
     """By class: a JPEG with its heatmap as the red channel."""
 
 
-def worst_frames(
+def gallery(
     matches: Matches, predictions: Predictions, predictor: Predictor | None, topic: str | None
-) -> list[Card]:
-    """The frames with the most faults, then the largest errors. Heatmaps need the `predictor`."""
-    cards = {(card.frame.source, card.frame.frame): card for card in _worst(matches, predictions)}
+) -> tuple[list[TipCard], list[Card]]:
+    """Draw the worst tips and the worst frames. Heatmaps need the `predictor`."""
+    tips, cards = worst_tips(matches, KeypointErrors(matches)), _worst(matches, predictions)
+    wanted = [card.frame for card in tips] + [card.frame for card in cards]
     try:
-        for frame, rgb in labelled_pictures([card.frame for card in cards.values()], topic):
-            key = frame.source, frame.frame
-            shown = [e for e in predictions.detections.get(key, ()) if e.score >= matches.threshold]
-            _draw(cards[key], rgb, shown, predictor, matches.classes)
+        for frame, rgb in labelled_pictures(wanted, topic):
+            for tip in (each for each in tips if each.frame is frame):
+                tip.jpeg = _jpeg(draw_tip(tip, rgb))
+            for card in (each for each in cards if each.frame is frame):
+                found = predictions.detections.get((frame.source, frame.frame), ())
+                shown = [each for each in found if each.score >= matches.threshold]
+                _draw(card, rgb, shown, predictor, matches.classes)
     except SurgtoolError as error:  # Recorded detections can be scored without the pictures.
         log.warning(f'the report lacks pictures: {error}')
-    return [card for card in cards.values() if card.jpeg]
+    return [tip for tip in tips if tip.jpeg], [card for card in cards if card.jpeg]
 
 
 def _worst(matches: Matches, predictions: Predictions) -> list[Card]:
+    """The frames with the most faults, then the largest errors."""
     count, label_frames = len(matches.frames), matches.labels.frame
-    wrong = np.bincount(label_frames[matches.wrong_arm], minlength=count)
-    missed = np.bincount(label_frames[~matches.found], minlength=count) - wrong
-    unmatched = matches.detections.frame[matches.confident & ~matches.hit[0]]
-    extra = np.bincount(unmatched, minlength=count) - wrong
+    faults_by_frame = {
+        'missed': np.bincount(label_frames[matches.partner < 0], minlength=count),
+        **{
+            _FAULTS[cause]: np.bincount(matches.detections.frame[mask], minlength=count)
+            for cause, mask in matches.unmatched.items()
+        },
+    }
     has_tips = not np.isnan(matches.tip_error).all()
     error = np.zeros(count)
     np.fmax.at(error, label_frames, matches.tip_error if has_tips else matches.centre_error)
 
     cards: list[Card] = []
-    for place in np.lexsort((-error, -(2 * wrong + missed + extra))).tolist():
+    for place in np.lexsort((-error, -np.sum(list(faults_by_frame.values()), axis=0))).tolist():
         frame = matches.frames[place]
-        if any(
-            card.frame.source == frame.source and abs(card.frame.frame - frame.frame) < _MIN_GAP
-            for card in cards
-        ):
+        if any(are_close(card.frame, frame) for card in cards):
             continue
-        counts = {'wrong arm': wrong[place], 'missed': missed[place], 'unmatched': extra[place]}
-        faults = [f'{number} {name}' for name, number in counts.items() if number]
+        faults = [f'{each[place]} {name}' for name, each in faults_by_frame.items() if each[place]]
         if (frame.source, frame.frame) not in predictions.detections:
             faults.append('no answer')
         if error[place] >= 0.5:
@@ -100,8 +110,10 @@ def _draw(
         x, y = np.clip((x * zoom, y * zoom), -_WIDTH, 2 * _WIDTH)  # What OpenCV can draw.
         return x, y
 
-    labelled = with_labels(small, [each.transformed(move) for each in card.frame.instruments])
-    card.jpeg = _jpeg(annotate(labelled, [d.transformed(move) for d in detections], None, classes))
+    labelled = with_labels(small, [each.transformed(move, zoom) for each in card.frame.instruments])
+    card.jpeg = _jpeg(
+        annotate(labelled, [d.transformed(move, zoom) for d in detections], None, classes)
+    )
 
 
 def _zoomed(rgb: Picture, zoom: float) -> Picture:

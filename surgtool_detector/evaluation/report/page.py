@@ -13,9 +13,9 @@ from surgtool_detector.data.labels.pictures import by_source
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.loaders import Predictions
 from surgtool_detector.evaluation.matching import Matches
+from surgtool_detector.evaluation.report import headlines
 from surgtool_detector.evaluation.report.charts import curve_chart, path_chart
-from surgtool_detector.evaluation.report.gallery import worst_frames
-from surgtool_detector.evaluation.report.headlines import HEADLINES
+from surgtool_detector.evaluation.report.gallery import gallery
 from surgtool_detector.inference.predictor import Predictor
 
 _PATH_CHARTS = 8
@@ -42,19 +42,21 @@ def render_report(
         names[str(s)]: path_chart(predictions.trajectories.get(s, {}), labelled[s].values())
         for s in worst[:_PATH_CHARTS]
     }
+    tips, cards = gallery(matches, predictions, predictor, topic)
     pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters['base64'] = lambda data: b64encode(data).decode()
     pages.tests['image'] = is_image
     template = files(__package__).joinpath('report.html.j2').read_text(encoding='utf-8')
     return pages.from_string(template).render(
         metrics=metrics,
-        headlines=HEADLINES,
+        headlines=headlines,
         sources={names[source]: own for source, own in metrics['sources'].items()},
         precision_chart=curve_chart(curves['recall'], precision, 'recall', 'precision'),
         distance_chart=curve_chart(curves['distance'], accuracy, *_DISTANCE_AXES),
         paths=paths,
         recordings=len(labelled),
-        cards=worst_frames(matches, predictions, predictor, topic),
+        tips=tips,
+        cards=cards,
     )
 
 
