@@ -20,7 +20,7 @@ from scipy.optimize import least_squares
 
 from surgtool_detector import Detector
 from surgtool_detector.data.sources import open_source
-from surgtool_detector.inference.stereo.matching import Match, match
+from surgtool_detector.inference.stereo.matching import NO_TIP, Match, match
 from surgtool_detector.inference.stereo.rig import Eye, Rig
 
 ARMS = ('left', 'right')
@@ -88,7 +88,7 @@ def measurements(rig: Rig, found: Match):
     )
     for point, ray, other in zip(('tip', 'box centre'), left, right, strict=True):
         yield f'{point}, unrefined', (*ray, ray[0] - other[0])
-        yield f'{point}, refined', (*ray, found.disparity + found.slope @ (ray - left[0]))
+        yield f'{point}, refined', (*ray, found.disparity(ray)[0])
 
 
 def read_robot(path: Path):
@@ -114,6 +114,8 @@ def report(trial: str, rig: Rig, observations, robot, half: int) -> None:
         for detection, each in zip(found, match(rig, pictures, found, others), strict=True):
             if (place := robot.get((frame, detection.id))) is None:
                 continue
+            if isinstance(each, Match) and not (detection.tip and each.right.detection.tip):
+                each = NO_TIP
             outcomes['matched' if isinstance(each, Match) else each] += 1
             if isinstance(each, Match):
                 for way, rays in measurements(rig, each):
@@ -135,7 +137,7 @@ def report(trial: str, rig: Rig, observations, robot, half: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('jigsaws', type=Path)
-    parser.add_argument('--weights', type=Path)
+    parser.add_argument('--weights')
     parser.add_argument('--every', type=int, default=5, help='use every Nth frame')
     options = parser.parse_args()
     detector = Detector(options.weights)

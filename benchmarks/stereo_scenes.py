@@ -13,7 +13,6 @@ import numpy as np
 
 from surgtool_detector import Detector, StereoDetector
 from surgtool_detector.core.records import REGION_95
-from surgtool_detector.inference.stereo.triangulation import TIP_ERROR
 from surgtool_detector.synthetic.stereo import StereoScene
 
 FRAMES = range(0, 360, 18)
@@ -38,9 +37,8 @@ def accuracy(stereo: StereoDetector, scenes: list[StereoScene]) -> None:
                     error = xyz - truth
                     inside = error @ np.linalg.solve(each.position.covariance, error) <= REGION_95
                     aside = np.linalg.norm(xyz / xyz[2] - truth / truth[2]) * stereo.rig.left.focal
-                    diagonal = np.hypot(*np.subtract(each.box[2:], each.box[:2]))
                     millimetres = 1e3 * np.array([truth[2], np.linalg.norm(error), abs(error[2])])
-                    rows.append((*millimetres, inside, aside / diagonal))
+                    rows.append((*millimetres, inside, aside / each.keypoints['tip'].sigma))
     depth, error, in_depth, inside, aside = np.array(rows).T
     print('depth, mm     n  median mm  95th centile  median in z  inside the 95% region')
     for near, far in BANDS:
@@ -53,7 +51,7 @@ def accuracy(stereo: StereoDetector, scenes: list[StereoScene]) -> None:
     for outcome, count in outcomes.most_common():
         print(f'{count / outcomes.total():6.1%} {outcome}')
     spread = np.percentile(aside, 95) / GAUSSIAN_95
-    print(f'the tips are off by {spread:.3f} box diagonals; TIP_ERROR assumes {TIP_ERROR}')
+    print(f'the tips are off by {spread:.2f} times their own sigma')
 
 
 def cost(stereo: StereoDetector, scene: StereoScene, rounds: int) -> None:
@@ -75,7 +73,7 @@ def cost(stereo: StereoDetector, scene: StereoScene, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument('--weights', type=Path)
+    parser.add_argument('--weights')
     parser.add_argument('--device', default='auto')
     parser.add_argument('--scenes', type=int, default=10)
     parser.add_argument('--width', type=int, default=640)

@@ -2,7 +2,7 @@
 /**:
   ros__parameters:
     autostart: true       # false: wait for a lifecycle manager
-    weights: ""           # a .safetensors model; empty for the shipped one
+    weights: default      # default, large, paper, or a .safetensors file
     device: auto          # auto, cpu, cuda or cuda:N
     # threshold: 0.5      # the lowest score that is published; left out, the model's own
     crop: [0, 0, 0, 0]    # x, y, width, height in pixels; all zeros for the whole picture

@@ -24,7 +24,7 @@ class TipFollower(Node):
     def on_tips(self, tips):
         tip = next((each for each in tips.detections if each.id == self.instrument), None)
         if tip is None:
-            self.hold('out of view')
+            self.hold('its tip is not seen')
             return
         self.last_seen = time.monotonic()
         point = tip.bbox.center.position

@@ -13,7 +13,7 @@ TOPICS = {
 }
 # Each of these overrides the config file only if it is given. None: the type is read as YAML's.
 PARAMETERS = {
-    'weights': (str, 'A .safetensors model'),
+    'weights': (str, 'default, large, paper, or a .safetensors file'),
     'device': (str, 'auto, cpu, cuda or cuda:N'),
     'threshold': (None, 'The lowest score that is published'),
     'crop': (None, '[x,y,width,height] of the part of the picture to search'),

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 Weights = Annotated[
-    Path | None,
-    typer.Option(help='A .safetensors file, or a shipped model: default, large or paper.'),
+    str | None,
+    typer.Option(metavar='NAME|FILE', help='default, large, paper, or a .safetensors file.'),
 ]
 Device = Annotated[str, typer.Option(help='auto, cpu, cuda or cuda:N.')]
 Threshold = Annotated[

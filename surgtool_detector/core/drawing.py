@@ -1,4 +1,4 @@
-"""Boxes, tips, ids and heatmaps on a frame."""
+"""Boxes, skeletons, ids and heatmaps on a frame."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from surgtool_detector.core.records import Detection, Floats, Picture
+from surgtool_detector.core.tags import TagLayout
 
 Colour: TypeAlias = tuple[int, int, int]
 
@@ -27,6 +28,7 @@ PALETTE: tuple[Colour, ...] = (
 _INK: Colour = (16, 20, 24)
 _WHITE: Colour = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
+_BONES = (('shaft', 'wrist'), ('wrist', 'hinge'), ('hinge', 'jaw1'), ('hinge', 'jaw2'))
 _GLOW = 0.6
 """The opacity of a heatmap's colour where the heat is 1."""
 _FAINTEST = 0.02
@@ -45,24 +47,20 @@ def annotate(
     detections: Sequence[Detection],
     heatmaps: Floats | None = None,
     classes: Sequence[str] = (),
+    labels: Sequence[Detection] = (),
 ) -> Picture:
-    """A copy of `rgb` with the detections on it, over a glow for each class's heatmap."""
+    """A copy of `rgb` with the detections on it, over any labels in white and heatmaps as glows."""
     picture = np.array(rgb, order='C')
     for place, heatmap in enumerate(() if heatmaps is None else heatmaps):
         _glow(picture, heatmap, PALETTE[place % len(PALETTE)])
-    for each in reversed(detections):  # The best ends up on top.
-        colour = class_colour(each.instrument, classes)
+    marks = [(d, class_colour(d.instrument, classes), f' {d.score:.2f}') for d in detections]
+    marks += [(label, _WHITE, '') for label in labels]
+    for each, colour, _ in reversed(marks):  # The best ends up on top.
         _outline(picture, each, colour)
-        _caption(picture, f'{each.id or each.instrument} {each.score:.2f}', each, colour)
-    return picture
-
-
-def with_labels(rgb: Picture, labels: Sequence[Detection]) -> Picture:
-    """A copy of `rgb` with labels in white, named under their boxes to keep clear of detections."""
-    picture = np.array(rgb, order='C')
-    for each in labels:
-        _outline(picture, each, _WHITE)
-        _caption(picture, each.instrument, each, _WHITE, below=True)
+    layout = TagLayout((picture.shape[1], picture.shape[0]), [*detections, *labels])
+    for each, colour, score in marks:
+        tool = '' if each.tool == 'unknown' else f' {each.tool.replace("_", " ")}'
+        _tag(picture, f'{each.id or each.instrument}{tool}{score}', each, colour, layout)
     return picture
 
 
@@ -99,25 +97,29 @@ def _glow(picture: Picture, heatmap: Floats, colour: Colour) -> None:
 def _outline(picture: Picture, detection: Detection, colour: Colour) -> None:
     scale = _scale(picture)
     x1, y1, x2, y2 = map(round, detection.box)
-    cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, round(2 * scale), cv2.LINE_AA)
-    if detection.tip:
-        tip = int(detection.tip[0]), int(detection.tip[1])
-        cv2.circle(picture, tip, round(6 * scale), _INK, cv2.FILLED, cv2.LINE_AA)
-        cv2.circle(picture, tip, round(4 * scale), colour, cv2.FILLED, cv2.LINE_AA)
+    cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, round(scale), cv2.LINE_AA)
+    points = {name: (int(p.x), int(p.y)) for name, p in detection.keypoints.items()}
+    bones = _BONES if points.keys() & {'jaw1', 'jaw2'} else (*_BONES, ('hinge', 'tip'))
+    for paint, extra in ((_INK, 2), (colour, 0)):  # A dark edge shows on metal and tissue alike.
+        for start, end in bones:
+            if start in points and end in points:
+                width = round((2 + extra) * scale)
+                cv2.line(picture, points[start], points[end], paint, width, cv2.LINE_AA)
+        for name, point in points.items():
+            if name != 'shaft':  # Only its direction counts.
+                radius = round((4 + extra if name == 'tip' else 3 + extra / 2) * scale)
+                cv2.circle(picture, point, radius, paint, cv2.FILLED, cv2.LINE_AA)
 
 
-def _caption(
-    picture: Picture, text: str, detection: Detection, colour: Colour, below: bool = False
+def _tag(
+    picture: Picture, text: str, detection: Detection, colour: Colour, layout: TagLayout
 ) -> None:
-    """A tag on the box's edge, moved as far as it takes to stay in the picture."""
     scale = _scale(picture)
     size, weight, pad = 0.48 * scale, round(scale), round(4 * scale)
     (across, down), _ = cv2.getTextSize(text, _FONT, size, weight)
     across, down = across + 2 * pad, down + 2 * pad + weight
-    x1, y1, _, y2 = map(round, detection.box)
-    x = max(0, min(x1 - weight, picture.shape[1] - across))
-    y = max(0, min(y2 if below else y1 - down, picture.shape[0] - down))
-    cv2.rectangle(picture, (x, y), (x + across, y + down), colour, cv2.FILLED)
+    x, y = layout.place((across, down), detection.box)
+    cv2.rectangle(picture, (x, y), (x + across - 1, y + down - 1), colour, cv2.FILLED)
     cv2.putText(
         picture, text, (x + pad, y + down - pad - weight), _FONT, size, _INK, weight, cv2.LINE_AA
     )

@@ -64,7 +64,7 @@ def add_from_bag(
 ) -> None:
     """Add what the bag at `path` holds for the sources of `frames`. `topic` is the images'."""
     bag = Bag(path)
-    boxes_topic, tips_topic = _topics(bag, detections_topic)
+    topics = boxes_topic, *point_topics = _topics(bag, detections_topic)
     timeline = Timeline()
     for source_path, indices in by_source(frames).items():
         source = open_source(source_path, topic)
@@ -80,17 +80,15 @@ def add_from_bag(
             f'matched to its {len(timeline.keys)} frames'
         )
     labelled = {(frame.source, frame.frame) for frame in frames}
-    boxes: dict[Key, Any] = {}
-    tips: dict[Key, Any] = {}
+    arrays: dict[str, dict[Key, Any]] = {each: {} for each in topics}
     read = strays = 0
-    topics = (boxes_topic, tips_topic)
     for record in progress(bag.records(topics), path.name, sum(bag.counts[t] for t in topics)):
         with located(f'{path}, {record.topic}'):
             message = bag.message(record)
             stamp = stamp_ns(message.header)
             key = timeline.frame_for(record.topic, stamp)
             if key in labelled:
-                (boxes if record.topic == boxes_topic else tips).setdefault(key, message)
+                arrays[record.topic].setdefault(key, message)
             if record.topic != boxes_topic:
                 continue
             read += 1
@@ -108,13 +106,14 @@ def add_from_bag(
     if strays:
         log.warning(f'{path}: {strays} of {read} answers have a stamp that no frame has')
     predictions.detections |= {
-        key: read_detections(each, tips.get(key)) for key, each in boxes.items()
+        key: read_detections(boxes, *(arrays[each].get(key) for each in point_topics))
+        for key, boxes in arrays[boxes_topic].items()
     }
     predictions.latency_of = "from a frame's stamp to the recording of its answer"
 
 
-def _topics(bag: Bag, wanted: str | None) -> tuple[str, str]:
-    """The topic of the boxes, and the name that the tips have beside it."""
+def _topics(bag: Bag, wanted: str | None) -> list[str]:
+    """The topic of the boxes, then those of the tips and the keypoints beside it, or ''."""
     boxes = [
         topic
         for topic in bag.topics([DETECTIONS_TYPE])
@@ -123,5 +122,5 @@ def _topics(bag: Bag, wanted: str | None) -> tuple[str, str]:
     if wanted is None and len(boxes) == 1:
         wanted = boxes[0]
     topic = bag.pick([DETECTIONS_TYPE], wanted, 'Detection2DArray', '--detections-topic')
-    tips = f'{topic.rpartition("/")[0]}/tips'
-    return topic, tips if bag.types.get(tips) == DETECTIONS_TYPE else ''
+    beside = (f'{topic.rpartition("/")[0]}/{name}' for name in ('tips', 'keypoints'))
+    return [topic, *(each if bag.types.get(each) == DETECTIONS_TYPE else '' for each in beside)]

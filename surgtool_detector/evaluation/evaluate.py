@@ -43,7 +43,7 @@ class EvaluationConfig:
     detections: Path | None = None
     replay: Callable[..., None] | None = None
     """`ros.tools.replay.replay`, to score what the real node publishes."""
-    weights: Path | None = None
+    weights: str | Path | None = None
     device: str = 'auto'
     threshold: float | None = None
     topic: str | None = None

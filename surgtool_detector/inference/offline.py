@@ -30,7 +30,7 @@ class Predicted:
     seconds: float = 0.0
     files: list[Path] = field(default_factory=list)
     unmeasured: Counter[str] = field(default_factory=Counter)
-    """In stereo, how many detections got no position, by reason."""
+    """In stereo, how many detections got no position for any point, by reason."""
 
 
 def detect(detector: Detector, frame: Frame) -> Result:
@@ -72,7 +72,7 @@ def predict(
         for frame, result in progress(
             _results(detector, recording), source.path.name, source.count
         ):
-            write_row(source.path, frame.index, result.detections)
+            write_row(source.path, frame.index, result.detections, frame.stamp_ns / NANOSECONDS)
             if video:
                 write_picture(annotate(frame.rgb, result.detections, result.heatmaps, classes))
             if bag:
@@ -80,7 +80,8 @@ def predict(
             done.frames += 1
             done.detections += len(result.detections)
             if isinstance(result, StereoResult):
-                done.unmeasured.update(filter(None, result.reasons))
+                outcomes = zip(result.detections, result.reasons, strict=True)
+                done.unmeasured.update(why for each, why in outcomes if not each.positions)
     done.seconds = perf_counter() - start
     return done
 

@@ -12,9 +12,9 @@ from mcap.reader import make_reader
 from mcap.writer import CompressionType, IndexType, Writer
 from recordings import CAMERA, PERIOD, START, camera, cut, noise, write_bag
 from rosbags.highlevel import AnyReader
+from skeletons import OPEN
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection, only_tip
 from surgtool_detector.data.bags.writer import bag_writer
 from surgtool_detector.data.messages.detections import read_detections
 from surgtool_detector.data.sources import open_source
@@ -155,7 +155,7 @@ def test_memory_stays_flat_on_a_bag_ten_times_as_long(tmp_path, storage):
 
 
 def test_written_detections_open_from_the_bags_own_definitions(tmp_path):
-    found = [Detection('left', (1, 2, 3, 4), only_tip((3, 3)), 0.5, 'left')]
+    found = [OPEN]
     for stamp in (7, START):  # The second replaces the first.
         with bag_writer(tmp_path / 'out') as bag:
             bag.write(found, stamp, 'eye')
@@ -164,7 +164,9 @@ def test_written_detections_open_from_the_bags_own_definitions(tmp_path):
             (connection.topic, time): reader.deserialize(data, connection.msgtype)
             for connection, time, data in reader.messages()
         }
-    assert list(arrays) == [('/instruments/detections', START), ('/instruments/tips', START)]
+    assert list(arrays) == [
+        (f'/instruments/{t}', START) for t in ('detections', 'tips', 'keypoints')
+    ]
     assert read_detections(*arrays.values()) == found
 
 

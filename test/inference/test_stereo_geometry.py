@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stereo_pairs import calibrations, scene
 
-from surgtool_detector import Detection, SurgtoolError
+from surgtool_detector import Detection, Keypoint, SurgtoolError
 from surgtool_detector.inference.stereo.calibration import (
     Calibration,
     are_rectified,
@@ -17,7 +17,7 @@ from surgtool_detector.inference.stereo.calibration import (
     make_rig,
 )
 from surgtool_detector.inference.stereo.matching import DetectionRays, Match
-from surgtool_detector.inference.stereo.triangulation import NO_DEPTH, triangulate
+from surgtool_detector.inference.stereo.triangulation import triangulate
 
 EYE = (1.0, 0, 0, 0, 1, 0, 0, 0, 1)
 PLAIN = Calibration(
@@ -42,19 +42,20 @@ def moved(calibration, tx):
     return replace(calibration, p=(*calibration.p[:3], tx, *calibration.p[4:]))
 
 
-def position(rig, left, right, slope=(0, 0), drift=0.0):
+def position(rig, left, right, slope=(0, 0), drift=0.0, sigma=5.0):
     """Triangulate two pixels."""
     (a,), (b,) = rig.left.rays([left]), rig.right.rays([right])
-    seen = DetectionRays(Detection('left', (0, 0, 1, 1)), tuple(a), tuple(a), 0.2)
-    found = Match(seen, seen, a[0] - b[0], 1e-7, np.array(slope), a[1] - b[1], 1.0)
-    return triangulate(rig, found, drift)
+    detection = Detection('left', (0, 0, 60, 80), {'tip': Keypoint(*left, sigma)})
+    seen = DetectionRays(detection, {'tip': tuple(a)}, tuple(a), 0.0, 0.2)
+    found = Match(seen, seen, np.array([a[0] - b[0], *slope]), 1e-7 * np.eye(3), a[1] - b[1], 1.0)
+    return triangulate(rig, found, 'tip', drift)
 
 
 def test_25_pixels_of_disparity_at_the_centre_are_10_cm_straight_ahead():
     rig = make_rig(PLAIN, moved(PLAIN, -2.5))
     assert position(rig, (320, 240), (295, 240)).xyz == pytest.approx((0, 0, 0.1), abs=1e-9)
-    assert position(rig, (295, 240), (320, 240)) == NO_DEPTH
-    assert position(rig, (320, 240), (319.5, 240)) == NO_DEPTH
+    assert position(rig, (295, 240), (320, 240)) is None
+    assert position(rig, (320, 240), (319.5, 240)) is None
 
 
 @given(points, st.sampled_from(list(LENSES)), st.booleans(), st.booleans())
@@ -75,6 +76,13 @@ def test_a_projected_point_comes_back_in_the_left_cameras_frame(point, model, re
     rig = make_rig(*eyes, rectified)
     assert rig.left.size == ((640, 480) if not binned else (320, 240) if rectified else (280, 220))
     assert position(rig, *pixels).xyz == pytest.approx(point, abs=2e-5)
+
+
+@pytest.mark.parametrize('sigma', [1, 4])
+def test_across_the_line_of_sight_the_error_is_the_keypoints_sigma(sigma):
+    found = position(make_rig(PLAIN, moved(PLAIN, -2.5)), (320, 240), (295, 240), sigma=sigma)
+    # At 10 cm, a pixel is 0.2 mm.
+    assert np.diag(found.covariance)[:2] == pytest.approx([(0.0002 * sigma) ** 2] * 2)
 
 
 def test_the_covariance_grows_with_depth_slant_skew_and_a_poor_calibration():

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from skeletons import without
 from stereo_pairs import calibrations, pair
 
-from surgtool_detector import Detection
-from surgtool_detector.core.records import only_tip
+from surgtool_detector import Detection, Keypoint
+from surgtool_detector.core.records import KEYPOINTS, REGION_95, only_tip
 from surgtool_detector.inference.stereo import matching
 from surgtool_detector.inference.stereo.calibration import make_rig
 from surgtool_detector.inference.stereo.matching import Match, match
@@ -39,14 +40,40 @@ def outcome(right=RIGHT, lefts=None, rights=None):
 @given(st.sampled_from(list(TIPS)), st.tuples(st.floats(-8, 8), st.floats(-8, 8)))
 def test_the_pictures_mend_the_right_eyes_tip(name, off):
     (found,) = outcome(lefts=[seen(name, 0)], rights=[seen(name, 1, off)])
-    assert triangulate(RIG, found).xyz == pytest.approx(TIPS[name], abs=0.002)
+    assert triangulate(RIG, found, 'tip').xyz == pytest.approx(TIPS[name], abs=0.002)
 
 
 @pytest.mark.parametrize('shift', [20.0, 20.3, 20.5, 20.8])
 def test_a_shift_is_found_to_a_fraction_of_a_pixel_in_a_dimmer_eye(shift):
     right = cv2.warpAffine(LEFT, np.array([[1, 0, -shift], [0, 1, 0]]), (640, 480)) // 2
     (found,) = outcome(right, rights=[seen('left', 0, (-17, 2))])
-    assert found.disparity * RIG.left.focal == pytest.approx(shift, abs=0.15)
+    assert found.disparity(found.left.points['tip'])[0] * RIG.left.focal == pytest.approx(
+        shift, abs=0.15
+    )
+
+
+def skeleton(shift=0.0):
+    """The left instrument, with points in a row along its box."""
+    tip = seen('left', 0, (-shift, 0))
+    (x, y), (x1, _, _, y2) = tip.tip, tip.box
+    shares = {'tip': 0, 'jaw1': 0.05, 'hinge': 0.45, 'wrist': 0.9, 'shaft': 1.3}
+    points = {n: Keypoint(x + s * (x1 - x), y + s * (y2 - y), 1) for n, s in shares.items()}
+    return replace(tip, keypoints=points)
+
+
+@settings(max_examples=30)
+@given(*[st.sets(st.sampled_from(['tip', 'jaw1', 'hinge', 'wrist']))] * 2)
+def test_every_point_that_the_left_eye_sees_is_measured_whichever_are_hidden(unseen, unseen_too):
+    right = cv2.warpAffine(LEFT, np.array([[1.0, 0, -30], [0, 1, 0]]), (640, 480))
+    left = without(skeleton(), *unseen)
+    (found,) = outcome(right, [left], [without(skeleton(30), *unseen_too)])
+    assert found.left.points.keys() == left.keypoints.keys()
+    depth = RIG.baseline * RIG.left.focal / 30
+    for name, point in left.keypoints.items():
+        placed = triangulate(RIG, found, name)
+        error = placed.xyz - RIG.to_camera @ (*RIG.left.rays([point[:2]])[0], 1) * depth
+        assert np.linalg.norm(error) < 0.002
+        assert error @ np.linalg.solve(placed.covariance, error) < REGION_95
 
 
 def test_what_does_not_fit_is_given_its_reason():
@@ -79,12 +106,16 @@ def test_twins_on_one_row_get_no_position():
 
 
 @settings(max_examples=50)
-@given(st.lists(st.floats(0, 480), min_size=6, max_size=6), st.floats(-30, 30))
-def test_any_box_gives_a_reason_or_a_sound_position(numbers, shift):
+@given(
+    st.lists(st.floats(0, 480), min_size=6, max_size=6),
+    st.floats(-30, 30),
+    st.sampled_from(KEYPOINTS),
+)
+def test_any_box_gives_a_reason_or_a_sound_position(numbers, shift, name):
     x, y, width, height, *tip = numbers
-    left = Detection('left', (x, y, x + width, y + height), only_tip(tip))
+    left = Detection('left', (x, y, x + width, y + height), {name: Keypoint(*tip, 2)})
     (found,) = outcome(
         lefts=[left], rights=[replace(left, keypoints=only_tip((tip[0] + shift, tip[1])))]
     )
-    placed = triangulate(RIG, found) if isinstance(found, Match) else found
-    assert isinstance(placed, str) or np.linalg.eigvalsh(placed.covariance).min() > 0
+    placed = triangulate(RIG, found, name) if isinstance(found, Match) else None
+    assert placed is None or np.linalg.eigvalsh(placed.covariance).min() > 0

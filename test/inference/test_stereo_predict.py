@@ -69,7 +69,19 @@ def test_a_tip_on_the_crops_edge_gets_no_position(stereo, detector, monkeypatch)
     edge = int(result.detections[0].tip[0])
     monkeypatch.setattr(detector, 'crop', (edge, 0, 640 - edge, 480))
     monkeypatch.setattr(Detector, '__call__', lambda *_: result)
-    assert stereo(left, right).reasons[0] == 'the tip is not in view'
+    cropped = stereo(left, right)
+    assert cropped.reasons[0] and cropped.detections[0].position is None
+
+
+def test_every_point_seen_has_a_position_on_its_own_ray(stereo):
+    for each in stereo(*pair()[:2]).detections:
+        assert each.positions.keys() == each.keypoints.keys() >= {'tip'}
+        for name, position in each.positions.items():
+            x, y, z = stereo.rig.to_camera.T @ position.xyz
+            assert (x / z, y / z) == pytest.approx(
+                stereo.rig.left.rays([each.keypoints[name][:2]])[0]
+            )
+            assert z == pytest.approx(pair().tips[each.id][2], abs=0.03)
 
 
 def test_without_a_fitting_right_eye_there_are_detections_and_reasons_only(stereo, detector):
@@ -151,6 +163,9 @@ def test_a_bag_with_its_own_calibration_eyes_3_ms_apart_and_a_right_frame_droppe
     assert frames[1] == {}
     for index in (0, 2, 3):
         assert_near(frames[index], pair(index).tips)
+    with (tmp_path / 'out/detections.csv').open() as file:
+        times = {int(row['frame']): float(row['time']) for row in csv.DictReader(file)}
+    assert times == pytest.approx({n: (START + n * PERIOD) / 1e9 for n in FRAMES}, abs=1e-5)
     bag = Bag(tmp_path / 'out/detections_bag')
     first = bag.message(next(bag.records(['/instruments/detections']))).detections[0]
     assert first.results[0].pose.pose.position.z == pytest.approx(frames[0][first.id][2], abs=1e-6)

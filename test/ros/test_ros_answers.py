@@ -70,7 +70,7 @@ def test_every_output_carries_the_frames_header_and_the_detectors_result(bench):
         assert np.abs(decode_image(message)[..., 0] - 255 * heatmap).max() <= 1
 
 
-@pytest.mark.parametrize('topic', ['detections', 'tips', 'overlay', 'heatmaps/left'])
+@pytest.mark.parametrize('topic', ['detections', 'tips', 'keypoints', 'overlay', 'heatmaps/left'])
 def test_outputs_are_reliable(bench, topic):
     (publisher,) = bench.node.get_publishers_info_by_topic(f'{bench.namespace}/instruments/{topic}')
     assert publisher.qos_profile.reliability == ReliabilityPolicy.RELIABLE

@@ -77,14 +77,24 @@ def test_play_ends_by_itself_or_with_one_line(bag):
 def test_a_replay_records_the_detectors_answer_to_every_frame(bag, tmp_path):
     replay(bag, tmp_path / 'answers', device='cpu', threshold=0.3)
     answers, detector = Bag(tmp_path / 'answers'), Detector(device='cpu', threshold=0.3)
-    boxes, tips = (
+    boxes, tips, keypoints = (
         [answers.message(record) for record in answers.records([f'/instruments/{topic}'])]
-        for topic in ('detections', 'tips')
+        for topic in ('detections', 'tips', 'keypoints')
     )
     assert sorted(stamp_ns(each.header) for each in boxes) == sorted(STAMPS)
-    assert len(tips) == len(STAMPS) and boxes[0].header.frame_id == 'left_eye'
-    (found,) = (read_detections(each) for each in boxes if stamp_ns(each.header) == STAMPS[0])
-    assert_same_boxes(found, detector(scene_frame(0)[0], STAMPS[0] / 1e9).detections)
+    assert len(tips) == len(keypoints) == len(STAMPS) and boxes[0].header.frame_id == 'left_eye'
+    first = (
+        next(m for m in each if stamp_ns(m.header) == STAMPS[0])
+        for each in (boxes, tips, keypoints)
+    )
+    found, expected = (
+        read_detections(*first),
+        detector(scene_frame(0)[0], STAMPS[0] / 1e9).detections,
+    )
+    assert_same_boxes(found, expected)
+    assert [(d.tool, set(d.keypoints)) for d in found] == [
+        (d.tool, set(d.keypoints)) for d in expected
+    ]
 
 
 def test_a_replay_that_cannot_start_gives_the_nodes_reason_and_writes_nothing(bag, tmp_path):
@@ -98,6 +108,7 @@ def test_the_demo_prints_what_it_hears_and_draws_it(tmp_path):
     assert ended.returncode == 0, ended.stderr
     for words in ('left 0.', 'right 0.', ' tip (', 'of 30 frames', 'p95'):
         assert words in ended.stdout
+    assert (' open ' in ended.stdout) == ('hinge' in reference().info.keypoints)
     drawn = [frame.rgb for frame in open_source(tmp_path / 'annotated.mp4').frames()]
     assert len(drawn) == 30
     assert max((np.abs(rgb - np.array((0, 200, 255))).sum(2) < 90).sum() for rgb in drawn) > 200

@@ -16,10 +16,11 @@ from ros_bench import Bench, node_in_process, node_in_thread, until, values
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo
 from stereo_pairs import assert_near, calibrations, camera_info, pair
+from vision_msgs.msg import Detection2DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from surgtool_detector.core.records import REGION_95
-from surgtool_detector.data.messages.detections import make_header
+from surgtool_detector.data.messages.detections import make_header, read_detections
 from surgtool_detector.ros.conversions import message_type
 from surgtool_detector.ros.node.parameters import STEREO_SPECS
 from surgtool_detector.ros.tools.player import Player
@@ -130,6 +131,17 @@ def test_a_pair_gives_poses_points_and_markers(endoscope):
     covariance = boxes.detections[0].results[0].pose.covariance.reshape(6, 6)
     assert axes @ axes.T == pytest.approx(REGION_95 * covariance[:3, :3], abs=1e-12)
     assert covariance.diagonal()[3:].min() > 1000
+
+
+def test_each_keypoint_has_its_own_position_in_metres(endoscope):
+    inbox = endoscope.bench.inbox(Detection2DArray, 'instruments/keypoints')
+    boxes, keypoints = endoscope.until(both, inbox, eyes=calibrations())
+    for each in read_detections(boxes, keypoints=keypoints):
+        assert each.positions.keys() == each.keypoints.keys() >= {'tip'}
+        assert list(each.position.xyz) == places(boxes)[each.id]
+        if hinge := each.positions.get('hinge'):
+            assert 0.003 < np.linalg.norm(np.subtract(hinge.xyz, each.position.xyz)) < 0.03
+        assert all(np.linalg.eigvalsh(p.covariance).min() > 0 for p in each.positions.values())
 
 
 def test_with_eyes_3_ms_apart_a_dropped_right_frame_costs_only_its_own_pair(endoscope):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -51,7 +50,7 @@ def benchmark(
         print(f'Highest rate held, with under 1% lost: {", ".join(held)}')
 
 
-def _model_alone(weights: Path | None, device: str, sizes: Row, seconds: float) -> Row:
+def _model_alone(weights: str | None, device: str, sizes: Row, seconds: float) -> Row:
     from surgtool_detector.core.progress import progress
     from surgtool_detector.evaluation.timing import sample_frames, time_calls
     from surgtool_detector.inference.detector import Detector
@@ -64,7 +63,7 @@ def _model_alone(weights: Path | None, device: str, sizes: Row, seconds: float) 
     return {'device': detector.device, 'model': rows}
 
 
-def _over_ros(weights: Path | None, device: str, sizes: Row, seconds: float) -> Row:
+def _over_ros(weights: str | None, device: str, sizes: Row, seconds: float) -> Row:
     from surgtool_detector.core.progress import progress
     from surgtool_detector.evaluation.timing import sample_frames
     from surgtool_detector.ros.tools.benchmark import LatencyMeter

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ import typer
 
 from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Detection
 
 if TYPE_CHECKING:
     from surgtool_detector.ros.tools.demo import Reply
@@ -64,12 +66,20 @@ def _tell(heard: Sequence[Reply]) -> None:
     answered = [each for each in heard if each.latency_ms is not None]
     line = f'frame {heard[-1].index:5}  {len(answered):2}/{len(heard)} answered'
     if answered:
-        found = [
-            f'{d.id} {d.score:.2f}' + (' tip ({:3.0f}, {:3.0f})'.format(*d.tip) if d.tip else '')
-            for d in sorted(answered[-1].detections, key=lambda d: d.id)
-        ]
+        found = map(_describe, sorted(answered[-1].detections, key=lambda d: d.id))
         line += f'  {answered[-1].latency_ms:5.1f} ms  {"   ".join(found) or "no instrument"}'
     print(line, flush=True)
+
+
+def _describe(d: Detection) -> str:
+    words = [f'{d.id} {d.score:.2f}']
+    if d.tool != 'unknown':
+        words.append(d.tool)
+    if d.tip:
+        words.append('tip ({:3.0f}, {:3.0f})'.format(*d.tip))
+    if d.opening is not None:
+        words.append(f'open {math.degrees(d.opening):2.0f} deg')
+    return ' '.join(words)
 
 
 def _sum_up(heard: Sequence[Reply], classes: int) -> None:

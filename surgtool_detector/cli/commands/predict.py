@@ -55,7 +55,7 @@ def predict(
 ) -> None:
     """Find the instruments in every frame, and write detections.csv.
 
-    With a right eye, SOURCE is the left one, and the table gains each tip's x, y and z in metres.
+    With a right eye, SOURCE is the left one, and the table gains each point in metres.
     """
     from surgtool_detector.data.sources import Source, open_source
     from surgtool_detector.inference.stereo.recordings import StereoRecording, open_stereo

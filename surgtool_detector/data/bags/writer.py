@@ -10,10 +10,9 @@ from rosbags.interfaces import Connection
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.records import Detection
+from surgtool_detector.core.records import KEYPOINTS, Detection
 from surgtool_detector.data.bags.types import DETECTIONS_TYPE, typestore
-from surgtool_detector.data.messages.detections import detections_message, make_header, tips_message
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.messages.detections import array_topics, make_header
 
 
 class DetectionBag:
@@ -24,11 +23,11 @@ class DetectionBag:
         self._connections: dict[str, Connection] = {}
 
     def write(self, detections: Sequence[Detection], stamp_ns: int, frame_id: str) -> None:
-        """Add one frame's boxes and tips as the node would publish them, recorded at the stamp."""
+        """Add one frame's arrays as the node would publish them, recorded at the stamp."""
         store = typestore()
         types = store.types.__getitem__
         header = make_header(stamp_ns, frame_id, types)
-        for topic, build in ((DETECTIONS_TOPIC, detections_message), (TIPS_TOPIC, tips_message)):
+        for topic, build in array_topics(KEYPOINTS).items():
             data = store.serialize_cdr(build(detections, header, types), DETECTIONS_TYPE)
             self.write_serialised(f'/{topic}', stamp_ns, bytes(data))
 

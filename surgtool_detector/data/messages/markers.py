@@ -1,12 +1,13 @@
 """Positions as markers for RViz."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from surgtool_detector.core.records import REGION_95, Detection, Position
+from surgtool_detector.core.records import KEYPOINTS, REGION_95, Detection, Position
 from surgtool_detector.data.messages.detections import Types, point_message
 
 _SPHERE, _TEXT, _DELETE_ALL = 2, 9, 3
@@ -17,34 +18,30 @@ _LETTERS = 0.004
 
 
 def markers_message(detections: Iterable[Detection], header: Any, types: Types) -> Any:
-    """A `MarkerArray` that replaces the last: each position's 95% region, and its id."""
+    """A `MarkerArray` that replaces the last: each position's 95% region, and each id.
+
+    The tip and the id are in the namespace ID, and the other points in ID/skeleton.
+    """
     marker, vector = types('visualization_msgs/msg/Marker'), types('geometry_msgs/msg/Vector3')
     colour = types('std_msgs/msg/ColorRGBA')
     lifetime = types('builtin_interfaces/msg/Duration')(sec=0, nanosec=_LIFETIME_NS)
     markers = [marker(header=header, action=_DELETE_ALL)]
     for each in detections:
-        if each.position is None:
-            continue
-        (x, y, z), turn = _ellipsoid(each.position)
-        pose = types('geometry_msgs/msg/Pose')(
-            position=point_message(each.position, types),
-            orientation=types('geometry_msgs/msg/Quaternion')(**turn),
-        )
-        region = {
-            'type': _SPHERE,
-            'scale': vector(x=x, y=y, z=z),
-            'color': colour(r=0.1, g=0.9, b=0.4, a=0.6),
-        }
-        label = {
-            'type': _TEXT,
-            'text': each.id,
-            'scale': vector(x=0.0, y=0.0, z=_LETTERS),
-            'color': colour(r=1.0, g=1.0, b=1.0, a=1.0),
-        }
-        markers += (
-            marker(header=header, ns=each.id, id=number, pose=pose, lifetime=lifetime, **fields)
-            for number, fields in enumerate((region, label))
-        )
+        for number, name in enumerate(name for name in KEYPOINTS if name in each.positions):
+            (x, y, z), turn = _ellipsoid(each.positions[name])
+            pose = types('geometry_msgs/msg/Pose')(
+                position=point_message(each.positions[name], types),
+                orientation=types('geometry_msgs/msg/Quaternion')(**turn),
+            )
+            at_point = partial(marker, header=header, pose=pose, lifetime=lifetime)
+            space = each.id if name == 'tip' else f'{each.id}/skeleton'
+            size, green = vector(x=x, y=y, z=z), colour(r=0.1, g=0.9, b=0.4, a=0.6)
+            markers.append(at_point(ns=space, id=number, type=_SPHERE, scale=size, color=green))
+            if number == 0:
+                size, white = vector(x=0.0, y=0.0, z=_LETTERS), colour(r=1.0, g=1.0, b=1.0, a=1.0)
+                markers.append(
+                    at_point(ns=each.id, id=1, type=_TEXT, text=each.id, scale=size, color=white)
+                )
     return types('visualization_msgs/msg/MarkerArray')(markers=markers)
 
 

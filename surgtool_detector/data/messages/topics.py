@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 DETECTIONS_TOPIC = 'instruments/detections'
 TIPS_TOPIC = 'instruments/tips'
+KEYPOINTS_TOPIC = 'instruments/keypoints'
 OVERLAY_TOPIC = 'instruments/overlay'
 MARKERS_TOPIC = 'instruments/markers'
 POINTS_TOPIC = 'instruments/points'

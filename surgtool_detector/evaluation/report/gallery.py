@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from surgtool_detector.core.drawing import annotate, red_channel_view, with_labels
+from surgtool_detector.core.drawing import annotate, red_channel_view
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection, LabelledFrame, Picture, Point
 from surgtool_detector.data.labels import labelled_pictures
@@ -110,10 +110,9 @@ def _draw(
         x, y = np.clip((x * zoom, y * zoom), -_WIDTH, 2 * _WIDTH)  # What OpenCV can draw.
         return x, y
 
-    labelled = with_labels(small, [each.transformed(move, zoom) for each in card.frame.instruments])
-    card.jpeg = _jpeg(
-        annotate(labelled, [d.transformed(move, zoom) for d in detections], None, classes)
-    )
+    labels = [each.transformed(move, zoom) for each in card.frame.instruments]
+    found = [each.transformed(move, zoom) for each in detections]
+    card.jpeg = _jpeg(annotate(small, found, None, classes, labels))
 
 
 def _zoomed(rgb: Picture, zoom: float) -> Picture:

@@ -11,29 +11,30 @@ from surgtool_detector.core.geometry import check_picture
 from surgtool_detector.core.records import Detection, Picture, Position, Result
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.stereo.calibration import Calibration, make_rig
-from surgtool_detector.inference.stereo.matching import Match, match
+from surgtool_detector.inference.stereo.matching import NO_TIP, Match, match
 from surgtool_detector.inference.stereo.rig import Rig
-from surgtool_detector.inference.stereo.triangulation import triangulate
+from surgtool_detector.inference.stereo.triangulation import NO_DEPTH, triangulate
 
 UNCALIBRATED = 'there is no calibration'
 UNPAIRED = 'no right frame goes with the left one'
 
 _BRISK = 3.0
-"""Box diagonals a second: the speed that is assumed for a tip that was not in the last frame."""
+"""Box diagonals a second: the speed that is assumed for a point that was not in the last frame."""
 _RECENT = 0.25
-"""Seconds within which two frames show a tip's speed."""
+"""Seconds within which two frames show a point's speed."""
+_Positions = dict[str, Position | None]
 
 
 @dataclass(frozen=True, slots=True)
 class StereoResult(Result):
-    """The left eye's result, in which a detection has a `position` if it could be measured."""
+    """The left eye's result, in which a detection has the `positions` that could be measured."""
 
     reasons: list[str]
-    """For each detection, why it has no position; empty where it has one."""
+    """For each detection, why its tip has no position; empty where it has one."""
 
 
 class StereoDetector:
-    """Finds instruments in the left eye, and measures their tips with the right eye's help."""
+    """Finds instruments in the left eye, and measures their points with the right eye's help."""
 
     def __init__(
         self,
@@ -54,8 +55,8 @@ class StereoDetector:
         elif left is not None or right is not None:
             raise SurgtoolError('give a calibration for each eye, not for just one')
         self.detector = detector or Detector()
-        if not self.detector.has_tips:
-            raise SurgtoolError('stereo measures tips, and this model was trained without them')
+        if not self.detector.info.keypoints:
+            raise SurgtoolError('stereo measures points, and this model was trained without them')
         self._before: dict[str, Detection] = {}
         self._stamp = math.nan
 
@@ -77,11 +78,14 @@ class StereoDetector:
         now = math.nan if stamp is None else stamp
         outcomes = self._measure(left, right, result.detections, now - self._stamp, skew)
         self._before, self._stamp = {each.id: each for each in result.detections if each.id}, now
-        detections = [
-            replace(each, positions={'tip': outcome}) if isinstance(outcome, Position) else each
-            for each, outcome in zip(result.detections, outcomes, strict=True)
-        ]
-        reasons = [outcome if isinstance(outcome, str) else '' for outcome in outcomes]
+        detections, reasons = [], []
+        for each, outcome in zip(result.detections, outcomes, strict=True):
+            if isinstance(outcome, str):
+                detections.append(each)
+                reasons.append(outcome)
+            else:
+                detections.append(replace(each, positions={n: p for n, p in outcome.items() if p}))
+                reasons.append('' if outcome.get('tip') else _why_no_tip(outcome))
         return StereoResult(detections, result.heatmaps, reasons)
 
     def _measure(
@@ -91,7 +95,8 @@ class StereoDetector:
         detections: list[Detection],
         elapsed: float,
         skew: float,
-    ) -> list[Position | str]:
+    ) -> list[_Positions | str]:
+        """For each detection, its points in view, or why it could not be matched."""
         rig, detector = self.rig, self.detector
         if rig is None or right is None or not detections:
             return [UNPAIRED if rig else UNCALIBRATED] * len(detections)
@@ -102,19 +107,27 @@ class StereoDetector:
         except SurgtoolError as error:
             return [str(error)] * len(detections)
         return [
-            triangulate(rig, each, skew * self._speed(rig, each, elapsed))
+            {
+                n: triangulate(rig, each, n, skew * self._speed(rig, each, n, elapsed))
+                for n in each.left.points
+            }
             if isinstance(each, Match)
             else each
             for each in match(rig, (left, right), detections, others, detector.crop)
         ]
 
-    def _speed(self, rig: Rig, found: Match, elapsed: float) -> float:
+    def _speed(self, rig: Rig, found: Match, name: str, elapsed: float) -> float:
         """In rays a second."""
         now = found.left.detection
         before = self._before.get(now.id)
-        if before and before.tip and now.tip and 0 < elapsed <= _RECENT:
-            return math.dist(now.tip, before.tip) / rig.left.focal / elapsed
+        if before and name in before.keypoints and 0 < elapsed <= _RECENT:
+            moved = math.dist(now.keypoints[name][:2], before.keypoints[name][:2])
+            return moved / rig.left.focal / elapsed
         return _BRISK * found.left.extent
+
+
+def _why_no_tip(positions: _Positions) -> str:
+    return NO_TIP if 'tip' not in positions and any(positions.values()) else NO_DEPTH
 
 
 def _calibration(given: str | Path | Calibration) -> Calibration:

@@ -1,4 +1,4 @@
-"""Which instrument in the right eye is which in the left, and the disparity at its tip."""
+"""Which instrument in the right eye is which in the left, and the disparity across it."""
 
 import math
 from collections.abc import Sequence
@@ -31,15 +31,20 @@ _PATCH = 0.7
 """The patch's side, in box diagonals."""
 _TOWARDS_TIP = 0.2
 """Where the patch's centre lies, from the box's centre to the tip."""
+_FORWARD = {'tip': 1, 'jaw1': 1, 'jaw2': 1, 'hinge': 1, 'wrist': -1, 'shaft': -1}
+"""The points that show which way an instrument faces, best first: ahead of its centre or behind."""
 
 
 class DetectionRays(NamedTuple):
     """A detection in rays."""
 
     detection: Detection
-    tip: Point
+    points: dict[str, Point]
+    """Its keypoints that are in view."""
     focus: Point
     """Where the pictures are compared: between the wrist and the jaws."""
+    heading: float
+    """The way that it faces, in radians."""
     extent: float
     """The box's diagonal."""
 
@@ -49,15 +54,18 @@ class Match(NamedTuple):
 
     left: DetectionRays
     right: DetectionRays
-    disparity: float
-    """At the left eye's tip."""
-    variance: float
-    """Of the disparity, as far as the pictures' noise goes."""
-    slope: Floats
-    """The change in disparity with the ray's x and y."""
+    plane: Floats
+    """The disparity at the left eye's focus, and its change with the ray's x and y."""
+    covariance: Floats
+    """Of `plane`, as far as the pictures' noise goes."""
     rise: float
     """The distance from the epipolar line."""
     correlation: float
+
+    def disparity(self, ray: Point) -> tuple[float, float]:
+        """Return the plane's disparity at a ray of the left eye, and its variance."""
+        terms = np.array([1, ray[0] - self.left.focus[0], ray[1] - self.left.focus[1]])
+        return float(self.plane @ terms), float(terms @ self.covariance @ terms)
 
 
 def match(
@@ -88,18 +96,29 @@ def match(
 
 
 def to_rays(eye: Eye, detection: Detection, crop: Region | None) -> DetectionRays | None:
-    """None unless the tip is inside the searched area: the model puts one beyond on its edge."""
-    tip, (x1, y1, x2, y2) = detection.tip, detection.box
-    if tip is None or not well_inside(tip, crop or (0, 0, *eye.size)):
+    """None unless a point is inside the searched area: a model may put one beyond on its edge."""
+    keypoints, (x1, y1, x2, y2) = detection.keypoints, detection.box
+    pixels = {
+        name: (keypoints[name].x, keypoints[name].y) for name in _FORWARD if name in keypoints
+    }
+    pixels = {n: p for n, p in pixels.items() if well_inside(p, crop or (0, 0, *eye.size))}
+    if not pixels:
         return None
-    x, y = (x1 + x2) / 2, (y1 + y2) / 2
-    focus = x + _TOWARDS_TIP * (tip[0] - x), y + _TOWARDS_TIP * (tip[1] - y)
-    tip_ray, focus_ray, *corners = eye.rays([tip, focus, (x1, y1), (x2, y2)]).tolist()
+    x, y, lead = (x1 + x2) / 2, (y1 + y2) / 2, next(iter(pixels))
+    share = _TOWARDS_TIP if _FORWARD[lead] > 0 else 0
+    towards = x + share * (pixels[lead][0] - x), y + share * (pixels[lead][1] - y)
+    rays = eye.rays([towards, (x1, y1), (x2, y2), *pixels.values()]).tolist()
+    focus, corners, points = (
+        rays[0],
+        rays[1:3],
+        dict(zip(pixels, map(tuple, rays[3:]), strict=True)),
+    )
     extent = math.dist(*corners)
     # Beyond the part of the picture that it was fitted to, a lens model can give anything.
     if not 0 < extent < 4 * max(eye.size) / eye.focal:
         return None
-    return DetectionRays(detection, tuple(tip_ray), tuple(focus_ray), extent)
+    across, down = np.subtract(points[lead], focus) * _FORWARD[lead]
+    return DetectionRays(detection, points, tuple(focus), math.atan2(down, across), extent)
 
 
 def _best(
@@ -120,9 +139,10 @@ def _best(
     best = fits[0]
     if abs(best.rise) * rig.left.focal > MAX_EPIPOLAR_ERROR * rig.left.size[0]:
         return OFF_LINE
+    lead = next(iter(left.points.values()))
     for rival in fits[1:]:
         # Two boxes on one instrument lead to the same place, and are no rivals.
-        elsewhere = abs(rival.disparity - best.disparity) > left.extent / SIDE
+        elsewhere = abs(rival.disparity(lead)[0] - best.disparity(lead)[0]) > left.extent / SIDE
         if elsewhere and rival.correlation > best.correlation - _MARGIN:
             return AMBIGUOUS
     return best
@@ -132,16 +152,26 @@ def _refine(
     rig: Rig, pictures: tuple[Picture, Picture], left: DetectionRays, right: DetectionRays
 ) -> Match | None:
     """Search the pictures along the epipolar line, round where the right eye saw the wrist."""
-    step = _PATCH * left.extent / SIDE
+    step, guess = _PATCH * left.extent / SIDE, _rough_disparity(left, right)
     patch, valid = rig.left.patch(pictures[0], left.focus, step, (SIDE, SIDE))
-    wide, valid_too = rig.right.patch(pictures[1], (right.focus[0], left.focus[1]), step, WIDE)
+    wide, valid_too = rig.right.patch(
+        pictures[1], (left.focus[0] - guess, left.focus[1]), step, WIDE
+    )
     valid *= valid_too[REACH[1] : -REACH[1], REACH[0] : -REACH[0]]
-    at_tip = np.array([step, left.tip[0] - left.focus[0], left.tip[1] - left.focus[1]])
-    if not (fit := align(patch, wide, valid, math.atan2(at_tip[2], at_tip[1]))):
+    if not (fit := align(patch, wide, valid, left.heading)):
         return None
-    disparity = left.focus[0] - right.focus[0] - float(fit.plane @ at_tip)
-    variance = float(at_tip @ fit.covariance @ at_tip)
-    return Match(left, right, disparity, variance, -fit.plane[1:], fit.rise * step, fit.correlation)
+    scale = np.diag([step, 1, 1])
+    plane, covariance = (guess, 0, 0) - scale @ fit.plane, scale @ fit.covariance @ scale
+    return Match(left, right, plane, covariance, fit.rise * step, fit.correlation)
+
+
+def _rough_disparity(left: DetectionRays, right: DetectionRays) -> float:
+    """From the boxes, unless an eye misses the tip: its box may then end short of the jaws."""
+    shared = left.points.keys() & right.points.keys()
+    for name in () if 'tip' in shared else ('hinge', 'wrist'):
+        if name in shared:
+            return left.points[name][0] - right.points[name][0]
+    return left.focus[0] - right.focus[0]
 
 
 def _contested(one: Match, matches: list[Match]) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from scipy.optimize import linear_sum_assignment
 
 from surgtool_detector.core.records import Detection
+from surgtool_detector.inference.tracking.jaws import JawOrder
 
 MAX_UNSEEN = 0.7
 """Seconds for which an unseen instrument is still looked for where it was."""
@@ -121,6 +122,7 @@ class Track:
         """Whether its class has changed since it was confirmed."""
         self.travelled = 0.0
         """The farthest that it has been from its entry."""
+        self.jaws = JawOrder()
         self._velocity = 0j
         self._votes = votes
         self._vote(observation)

@@ -8,9 +8,11 @@ It tracks by detection, as SORT and ByteTrack do. For each frame:
 3. A track's class is a fading vote of its observations, which overrules a passing wrong side.
 4. Each class's `IdPool` names its tracks. Ids outlive tracks, and re-identification is by place.
 5. Low-score detections borrow the id of a missed track, or a free one, and change no state.
+6. Each track's `JawOrder` names a jaw that is seen alone.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from surgtool_detector.core.records import Detection
 from surgtool_detector.inference.tracking.id_pool import IdPool
@@ -66,7 +68,8 @@ class Tracker:
         for name, pool in self._pools.items():
             ids |= pool.update([t for t in self._tracks if t.instrument == name], step, cut)
         # A newcomer whose place and class disagree waits a frame: either id could be the wrong arm.
-        named = [_named(t.last, t.instrument, ids[t]) for t in seen if t.age or not t.disputed]
+        ready = [track for track in seen if track.age or not track.disputed]
+        named = [t.jaws.ordered(_named(t.last, t.instrument, ids[t])) for t in ready]
         if len(sure) < len(ranked):
             named += self._lend_ids(observations(ranked[len(sure) :], size), seen, ids)
         return sorted(named, key=lambda detection: -detection.score)
@@ -104,7 +107,8 @@ class Tracker:
         named = []
         for index, observation in enumerate(found):
             if track := resumed.get(index):
-                named.append(_named(observation, track.instrument, ids[track]))
+                detection = _named(observation, track.instrument, ids[track])
+                named.append(track.jaws.ordered(detection, remember=False))
             else:
                 instrument = observation.best.instrument
                 lent = self._pools[instrument].lend(observation.centre, taken)
@@ -119,4 +123,4 @@ def _duplicates(observation: Observation, tracks: list[Track]) -> bool:
 
 def _named(observation: Observation, instrument: str, name: str) -> Detection:
     detection = observation.by_class.get(instrument, observation.best)
-    return Detection(instrument, detection.box, detection.keypoints, detection.score, name)
+    return replace(detection, instrument=instrument, id=name)

@@ -69,7 +69,8 @@ class StereoInput:
         result = self._stereo(rgb, right, arrival.stamp, skew)
         names = self._parameters.settings.rename
         for each, reason in zip(result.detections, result.reasons, strict=True):
-            self._events.add('unmeasured' if reason else 'measured')
-            if reason not in ('', UNCALIBRATED, UNPAIRED):  # Those are reported by themselves.
+            self._events.add('measured' if each.positions else 'unmeasured')
+            # A missing calibration or partner is reported by itself.
+            if not each.positions and reason not in (UNCALIBRATED, UNPAIRED):
                 self._events.add('unmatched', f'{names.get(each.id, each.id)}: {reason}')
         return result

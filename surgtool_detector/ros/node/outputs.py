@@ -17,11 +17,7 @@ from visualization_msgs.msg import MarkerArray
 from surgtool_detector.core.drawing import annotate
 from surgtool_detector.core.records import Picture, Result
 from surgtool_detector.data.messages import topics
-from surgtool_detector.data.messages.detections import (
-    detections_message,
-    point_message,
-    tips_message,
-)
+from surgtool_detector.data.messages.detections import array_topics, point_message
 from surgtool_detector.data.messages.markers import markers_message
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.ros.conversions import image_message, message_type
@@ -44,13 +40,11 @@ class Outputs:
         self._lock = threading.Lock()
         self._overlay_lock = threading.Lock()  # Its own, as sending a large picture is slow.
         self._enabled = False
-        self._boxes: Detection2DArray | None = None
         self._publishers: list[Publisher] = []
-        self._detections = self._advertise(Detection2DArray, topics.DETECTIONS_TOPIC)
-        self._extras: dict[Publisher, Callable[..., Any]] = {}
-        """Each with the function that makes its message from a frame's detections."""
-        if info.has_tips:
-            self._extras[self._advertise(Detection2DArray, topics.TIPS_TOPIC)] = tips_message
+        self._builders = array_topics(info.keypoints)
+        self._arrays = {topic: self._advertise(Detection2DArray, topic) for topic in self._builders}
+        self._recycled: dict[str, Detection2DArray] = {}
+        self._markers: Publisher | None = None
         self._heatmaps = [self._advertise(Image, t) for t in topics.heatmap_topics(info.classes)]
         self._overlay = self._advertise(Image, topics.OVERLAY_TOPIC)
         self._points: dict[str, Publisher] = {}
@@ -60,7 +54,7 @@ class Outputs:
 
     def advertise_positions(self, ids: Iterable[str]) -> None:
         """Add markers, and a point topic for each of `ids`. Others get one when first measured."""
-        self._extras[self._advertise(MarkerArray, topics.MARKERS_TOPIC)] = markers_message
+        self._markers = self._advertise(MarkerArray, topics.MARKERS_TOPIC)
         for name in ids:
             self._point_publisher(name)
 
@@ -75,9 +69,7 @@ class Outputs:
 
     def publish_boxes(self, answer: Answer) -> bool:
         """Return whether they were in time. Call it from one thread only."""
-        header, _, result, deadline = answer
-        self._boxes = detections_message(result.detections, header, message_type, self._boxes)
-        return self._send(self._detections, self._boxes, deadline)
+        return self._send_array(topics.DETECTIONS_TOPIC, answer)
 
     def publish_extras(self, answer: Answer) -> None:
         header, _, result, deadline = answer
@@ -87,9 +79,12 @@ class Outputs:
                     header=header, point=point_message(each.position, message_type)
                 )
                 self._send(self._point_publisher(each.id), point, deadline)
-        for publisher, build in self._extras.items():
-            if self._wanted(publisher):
-                self._send(publisher, build(result.detections, header, message_type), deadline)
+        for topic, publisher in self._arrays.items():
+            if topic != topics.DETECTIONS_TOPIC and self._wanted(publisher):
+                self._send_array(topic, answer)
+        if self._markers and self._wanted(self._markers):
+            markers = markers_message(result.detections, header, message_type)
+            self._send(self._markers, markers, deadline)
         for publisher, heatmap in zip(self._heatmaps, result.heatmaps, strict=True):
             if self._wanted(publisher):
                 levels = cv2.convertScaleAbs(heatmap, alpha=255)
@@ -111,6 +106,12 @@ class Outputs:
     def _wanted(self, publisher: Publisher) -> bool:
         with self._lock:
             return self._enabled and publisher.get_subscription_count() > 0
+
+    def _send_array(self, topic: str, answer: Answer) -> bool:
+        self._recycled[topic] = array = self._builders[topic](
+            answer.result.detections, answer.header, message_type, self._recycled.get(topic)
+        )
+        return self._send(self._arrays[topic], array, answer.deadline)
 
     def _send(self, publisher: Publisher, message: Any, deadline: float) -> bool:
         """Publish `message` unless it is late, and return whether it was in time."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, ParameterDescriptor, SetParametersResult
@@ -22,7 +21,7 @@ _KINDS = {bool: 'true or false', float: 'a number', list: 'a list', str: 'text'}
 @dataclass(frozen=True)
 class NodeSettings:
     autostart: bool
-    weights: Path | None
+    weights: str
     device: str
     threshold: float | None
     crop: tuple[int, int, int, int] | None
@@ -79,12 +78,7 @@ class Spec:
 
 SPECS = {
     'autostart': Spec(True, bool, 'Configure and activate without a lifecycle manager.'),
-    'weights': Spec(
-        '',
-        str,
-        'A .safetensors model; empty for the shipped one.',
-        lambda text: Path(text).expanduser() if text else None,
-    ),
+    'weights': Spec('default', str, 'default, large, paper, or a .safetensors file.'),
     'device': Spec('auto', str, 'auto, cpu, cuda or cuda:N.'),
     'threshold': Spec(
         None,

@@ -6,19 +6,25 @@ import itertools
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from rclpy.node import Node
+from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector.core.drawing import annotate
 from surgtool_detector.core.progress import progress
-from surgtool_detector.core.records import Detection, Floats, only_tip
-from surgtool_detector.data.messages.detections import read_detections, stamp_ns
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC, heatmap_topics
+from surgtool_detector.core.records import Detection, Floats
+from surgtool_detector.data.messages.detections import array_topics, read_detections, stamp_ns
+from surgtool_detector.data.messages.topics import (
+    DETECTIONS_TOPIC,
+    KEYPOINTS_TOPIC,
+    TIPS_TOPIC,
+    heatmap_topics,
+)
 from surgtool_detector.data.sources import Source, video_writer
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.ros.tools.harness import Harness
@@ -38,15 +44,17 @@ class Reply:
     stamp: int
     latency_ms: float | None = None
     """None where no boxes came."""
-    boxes: list[Detection] = field(default_factory=list)
-    tips: list[Detection] = field(default_factory=list)
+    arrays: dict[str, bytes] = field(default_factory=dict)
+    """By topic, serialised to save memory."""
     heatmaps: dict[int, tuple[int, bytes]] = field(default_factory=dict)
     """By class: the height, and the pixels, packed so that a long source fits in memory."""
 
     @property
     def detections(self) -> list[Detection]:
-        tips = {tip.id: tip.box[:2] for tip in self.tips}
-        return [replace(box, keypoints=only_tip(tips.get(box.id))) for box in self.boxes]
+        arrays = {t: deserialize_message(data, Detection2DArray) for t, data in self.arrays.items()}
+        if DETECTIONS_TOPIC not in arrays:
+            return []
+        return read_detections(arrays[DETECTIONS_TOPIC], keypoints=arrays.get(KEYPOINTS_TOPIC))
 
     def unpacked_heatmaps(self, classes: int) -> Floats | None:
         if len(self.heatmaps) < classes:
@@ -60,18 +68,18 @@ class Subscriber:
     """Files each of the node's messages under the frame that it answers."""
 
     def __init__(self, node: Node, info: ModelInfo) -> None:
-        self._boxes = Inbox(node, Detection2DArray, DETECTIONS_TOPIC)
-        self._tips = [Inbox(node, Detection2DArray, TIPS_TOPIC)] if info.has_tips else []
+        topics = [topic for topic in array_topics(info.keypoints) if topic != TIPS_TOPIC]
+        self._arrays = {topic: Inbox(node, Detection2DArray, topic) for topic in topics}
         self._heatmaps = [Inbox(node, Image, topic) for topic in heatmap_topics(info.classes)]
-        self.inboxes = [self._boxes, *self._tips, *self._heatmaps]
+        self.inboxes = [*self._arrays.values(), *self._heatmaps]
 
     def collect(self, by_stamp: dict[int, Reply]) -> None:
-        for boxes, received in self._boxes.take_all():
-            heard = by_stamp[stamp_ns(boxes.header)]
-            heard.boxes, heard.latency_ms = read_detections(boxes), (received - heard.stamp) / 1e6
-        for inbox in self._tips:
-            for tips, _ in inbox.take_all():
-                by_stamp[stamp_ns(tips.header)].tips = read_detections(tips)
+        for topic, inbox in self._arrays.items():
+            for array, received in inbox.take_all():
+                reply = by_stamp[stamp_ns(array.header)]
+                reply.arrays[topic] = serialize_message(array)
+                if topic == DETECTIONS_TOPIC:
+                    reply.latency_ms = (received - reply.stamp) / 1e6
         for place, inbox in enumerate(self._heatmaps):
             for image, _ in inbox.take_all():
                 packed = image.height, zlib.compress(image.data, 1)

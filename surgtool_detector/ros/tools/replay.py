@@ -7,7 +7,7 @@ from vision_msgs.msg import Detection2DArray
 
 from surgtool_detector.core.progress import progress
 from surgtool_detector.data.bags.writer import bag_writer
-from surgtool_detector.data.messages.topics import DETECTIONS_TOPIC, TIPS_TOPIC
+from surgtool_detector.data.messages.detections import array_topics
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.model.info import read_info, weights_path
 from surgtool_detector.ros.tools.harness import running_detector
@@ -21,7 +21,7 @@ def replay(
     out_bag: Path,
     *,
     topic: str | None = None,
-    weights: Path | None = None,
+    weights: str | Path | None = None,
     device: str = 'auto',
     threshold: float | None = None,
 ) -> None:
@@ -31,7 +31,7 @@ def replay(
     plus the time that it took.
     """
     opened = open_source(source, topic)
-    topics = [DETECTIONS_TOPIC, TIPS_TOPIC][: 1 + read_info(weights_path(weights)).has_tips]
+    topics = array_topics(read_info(weights_path(weights)).keypoints)
     parameters = {'weights': weights, 'device': device, 'threshold': threshold, 'max_age': 0.0}
     with ending_on_sigterm(), bag_writer(out_bag) as bag, running_detector(parameters) as harness:
         player = Player(harness.node, 'image')
