@@ -31,6 +31,8 @@ MIN_SCORE = 0.01
 """Average precision is computed from detections down to this score."""
 MAX_SIDE = 8192
 """The longest side of a picture that is accepted, in pixels."""
+REGION_90 = 2.146
+"""The radius, in sigmas, that holds 90% of a round Gaussian in two dimensions."""
 REGION_95 = 7.815
 """The squared Mahalanobis distance that holds 95% of a Gaussian in three dimensions."""
 

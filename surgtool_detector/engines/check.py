@@ -10,7 +10,15 @@ from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.synthetic import Scene
 
-TOLERANCES = {'scores': 0.1, 'labels': 0, 'boxes': 0.02, 'keypoints': 0.02}
+TOLERANCES = {
+    'scores': 0.1,
+    'labels': 0,
+    'boxes': 0.02,
+    'keypoints': 0.02,
+    'sigmas': 0.02,
+    'visibility': 0.2,
+    'tools': 0.2,
+}
 """Loose, so that only a fault fails. Coordinates are fractions of the picture."""
 HEAT_TOLERANCE = 0.1
 

@@ -23,6 +23,7 @@ def folded(model: Cascade, dtype: torch.dtype) -> Cascade:
                 continue
             # timm's BatchNorm layers hold their activation.
             setattr(parent, norm_name, getattr(norm, 'act', nn.Identity()))
+    getattr(model, 'encoder', nn.Identity()).to(dtype)
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear | nn.BatchNorm2d):
             module.to(dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,14 +1,19 @@
-"""From a cascade's predictions to detections in pixels."""
+"""From a cascade's predictions to detections in pixels, with only the points that were seen."""
 
 import math
 
 from surgtool_detector.core.geometry import Region, to_pixels
-from surgtool_detector.core.records import Detection, Keypoint
+from surgtool_detector.core.records import TOOLS, Box, Detection, Keypoint
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.records import Predictions
 
+MIN_VISIBILITY = 0.5
+MIN_TOOL_CHANCE = 0.4
+JOINT_SIGMA = 2.5
+"""The hinge, wrist and shaft may be this many times as unsure as the model's `max_sigma`."""
 BOX_SIGMA = 0.053
 """In box diagonals: the measured error of the tip of a model that gives no sigma."""
+_JAWS = ('jaw1', 'jaw2')
 
 
 def to_detections(
@@ -17,12 +22,66 @@ def to_detections(
     """Return those that reach `threshold`, best first, for a model that saw `region`."""
     detections = []
     for index, score in enumerate(predictions.scores.tolist()):
+        if not (score >= threshold and score > 0):
+            continue
         x1, y1, x2, y2 = to_pixels(predictions.boxes[index], region).tolist()
-        if score >= threshold and score > 0 and x2 > x1 and y2 > y1:
-            points = to_pixels(predictions.keypoints[index], region) if info.keypoints else ()
-            sigma = BOX_SIGMA * math.hypot(x2 - x1, y2 - y1)
-            places = zip(info.keypoints, points, strict=True)
-            named = {n: Keypoint(float(x), float(y), sigma) for n, (x, y) in places}
-            name = info.classes[predictions.labels[index]]
-            detections.append(Detection(name, (x1, y1, x2, y2), named, score))
+        if x2 > x1 and y2 > y1:
+            box, name, tool = (x1, y1, x2, y2), info.classes[predictions.labels[index]], 'unknown'
+            if info.tools and predictions.tools[index].max() >= MIN_TOOL_CHANCE:
+                tool = TOOLS[predictions.tools[index].argmax()]
+            points = _keypoints(predictions, index, info, region, box) if info.keypoints else {}
+            detections.append(Detection(name, box, points, score, tool=tool))
     return sorted(detections, key=lambda detection: -detection.score)
+
+
+def _keypoints(
+    predictions: Predictions, index: int, info: ModelInfo, region: Region, box: Box
+) -> dict[str, Keypoint]:
+    places = to_pixels(predictions.keypoints[index], region).tolist()
+    if predictions.sigmas is None:
+        sigma = BOX_SIGMA * math.dist(box[:2], box[2:])
+        return {
+            name: Keypoint(x, y, sigma) for name, (x, y) in zip(info.keypoints, places, strict=True)
+        }
+    left, top, width, height = region
+    sigmas = (predictions.sigmas[index] * math.sqrt(width * height)).tolist()
+    chances = predictions.visibility[index].tolist()
+    visible = {
+        name: Keypoint(x, y, sigma)
+        for name, (x, y), sigma, chance in zip(info.keypoints, places, sigmas, chances, strict=True)
+        if chance >= MIN_VISIBILITY
+        and (name == 'shaft' or (0 <= x - left <= width and 0 <= y - top <= height))
+    }
+    limit = info.max_sigma * width
+    seen = {
+        name: point
+        for name, point in visible.items()
+        if point.sigma <= limit * (1 if name in ('tip', *_JAWS) else JOINT_SIGMA)
+    }
+    if set(_JAWS) <= set(info.keypoints):
+        _agree_on_jaws(seen, visible)
+    if (shaft := seen.pop('shaft', None)) and 'wrist' in seen:
+        seen |= _shaft_in_view(seen['wrist'], shaft, region)
+    return {name: seen[name] for name in info.keypoints if name in seen}
+
+
+def _agree_on_jaws(seen: dict[str, Keypoint], visible: dict[str, Keypoint]) -> None:
+    """The tip is midway between the jaws, so it is seen exactly where both are."""
+    if 'tip' in seen and all(jaw in visible for jaw in _JAWS):
+        seen |= {jaw: visible[jaw] for jaw in _JAWS}
+        return
+    seen.pop('tip', None)
+    if all(jaw in seen for jaw in _JAWS):
+        del seen[max(_JAWS, key=lambda jaw: seen[jaw].sigma)]
+
+
+def _shaft_in_view(wrist: Keypoint, shaft: Keypoint, region: Region) -> dict[str, Keypoint]:
+    """Slide the shaft's point towards the wrist until it is in view, if a pixel of it is."""
+    step = shaft.x - wrist.x, shaft.y - wrist.y
+    share = 1.0
+    for start, along, low, side in zip(wrist[:2], step, region[:2], region[2:], strict=True):
+        if along:
+            share = min(share, (low + side * (along > 0) - start) / along)
+    if share * math.hypot(*step) < 1:
+        return {}
+    return {'shaft': Keypoint(wrist.x + share * step[0], wrist.y + share * step[1], shaft.sigma)}

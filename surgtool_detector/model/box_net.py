@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from surgtool_detector.model.blocks import conv, scaled, vgg_block
+from surgtool_detector.model.ops import cell_centres
+from surgtool_detector.model.records import Array
 
 WINDOW = 64
 """The side of the window that `WindowVgg` sees, in samples."""
@@ -14,49 +16,63 @@ VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 
 
 class Placement(NamedTuple):
-    """The box net's answer for N windows."""
+    """The box net's answer for N windows. All after `keypoints` come with a skeleton only."""
 
     boxes: Tensor
     quality: Tensor
     """(N,): the logit of the box's IoU with the true one."""
     keypoints: Tensor
     """(N, P, 2)."""
+    sigmas: Array = None
+    visibility: Array = None
+    """(N, P) logits."""
+    tools: Array = None
+    """(N, T) logits."""
+    heat: Array = None
+    """(N, P, cells): each point's heatmap over its window, as logits."""
+    votes: Array = None
+    """(N, P, 2, cells): where in the window each cell puts each point."""
+
+
+def vgg_features(narrow: int, middle: int, wide: int, context: int = 0) -> nn.Sequential:
+    """Return six convolutions from a window to an 8 x 8 grid. `context` joins after the first."""
+    return nn.Sequential(
+        nn.PixelUnshuffle(2),
+        vgg_block(5 * 4, [narrow]),
+        vgg_block(narrow + context, [middle, middle]),
+        conv(middle, wide),
+        conv(wide, wide, dilation=2),
+        conv(wide, wide),
+    )
+
+
+def vote(raw: Tensor, points: int) -> tuple[Tensor, Tensor]:
+    """Pool (N, 2 C, h, w) votes and their weights to x and y of some `points`, and then logits.
+
+    Unlike linear layers, a vote moves with the instrument, so it learns from few frames and
+    doesn't jitter.
+    """
+    votes, weights = raw.float().flatten(2).chunk(2, 1)
+    cells = cell_centres(raw).flatten(1).repeat(points, 1)
+    cells = F.pad(cells, (0, 0, 0, votes.shape[1] - 2 * points))
+    pooled = ((0.25 * votes + cells) * weights.softmax(2)).sum(2)
+    return pooled[:, : 2 * points], 8 * pooled[:, 2 * points :]
 
 
 class WindowVgg(nn.Module):
-    """Six convolutions on a window around one instrument, for its box, its tip and a quality.
-
-    Every cell of the last grid votes for each coordinate, with a weight. Unlike linear layers,
-    the vote moves with the instrument, so it learns from few frames and doesn't jitter.
-    """
-
-    cells: Tensor
+    """A small VGG on a window around one instrument, for its box, its tip and a quality."""
 
     def __init__(self, width: float) -> None:
         super().__init__()
         narrow, middle, wide = (scaled(channels, width) for channels in (24, 48, 96))
-        self.features = nn.Sequential(
-            nn.PixelUnshuffle(2),
-            vgg_block(5 * 4, [narrow]),
-            vgg_block(narrow, [middle, middle]),
-            conv(middle, wide),
-            conv(wide, wide, dilation=2),
-            conv(wide, wide),
-        )
+        self.features = vgg_features(narrow, middle, wide)
         self.head = nn.Conv2d(wide, 2 * 7, 1)
         nn.init.normal_(self.head.weight, std=0.01)
-        side = WINDOW // 8
-        steps = (torch.arange(side) + 0.5) / side
-        x, y = steps.repeat(side), steps.repeat_interleave(side)
-        self.register_buffer('cells', torch.stack([x, y] * 3 + [0 * x]), persistent=False)
 
     def forward(self, windows: Tensor) -> Placement:
         """Place the instrument in each of (N, 5, 64, 64) windows, in fractions of its window."""
-        raw = self.head(self.features(windows.to(self.head.weight.dtype))).float().flatten(2)
-        votes, weights = raw[:, :7], raw[:, 7:]
-        placed = ((0.25 * votes + self.cells) * weights.softmax(2)).sum(2)
-        box, tip, quality = placed.split([4, 2, 1], 1)
-        return Placement(box, 8 * quality[:, 0], tip[:, None])
+        points, logits = vote(self.head(self.features(windows.to(self.head.weight.dtype))), 3)
+        return Placement(points[:, :4], logits[:, 0], points[:, None, 4:])
 
 
 class FrameVgg(nn.Module):

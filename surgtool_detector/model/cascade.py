@@ -46,6 +46,19 @@ class Cascade(nn.Module, ABC):
         """Start the hourglass from `net`, the pretrained timm model that the preset names."""
         raise NotImplementedError
 
+    def pretrained_stages(self) -> list[nn.Module]:
+        """Return the hourglass's layers that `load_encoder` fills and that may train on."""
+        return []
+
+    def own_state(self) -> dict[str, Tensor]:
+        """Return the `state_dict` without a frozen encoder's tensors."""
+        return {k: v for k, v in self.state_dict().items() if not k.startswith('encoder.')}
+
+    def load_own_state(self, state: dict[str, Tensor]) -> None:
+        """Undo `own_state`. Raise RuntimeError unless the tensors fit exactly."""
+        frozen = {k: v for k, v in self.state_dict().items() if k.startswith('encoder.')}
+        self.load_state_dict(frozen | state)
+
     @abstractmethod
     def locate(self, small: Tensor) -> tuple[Tensor, Candidates]:
         """Map a (1, 3, h, w) image of `hourglass_size` to maps and candidates.

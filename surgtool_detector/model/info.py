@@ -9,9 +9,11 @@ from safetensors import SafetensorError, safe_open
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Size
-from surgtool_detector.model.presets import PRESETS, Preset
+from surgtool_detector.model.presets import FORMAT_1_PRESETS, PRESETS, Preset
 
 FORMAT_VERSION = 2
+SHIPPED = {path.stem: path for path in Path(__file__).parent.glob('*.safetensors')}
+"""The models in the package, by the name that users give."""
 DEFAULT_WEIGHTS = Path(__file__).with_name('default.safetensors')
 MAX_CLASSES = 100
 
@@ -30,7 +32,13 @@ class ModelInfo:
     """Pairs of classes that turn into each other in a mirror."""
     keypoints: tuple[str, ...] = ()
     """The names of the points that it places on each instrument."""
+    tools: bool = False
+    """Whether it tells the tool types apart."""
     threshold: float = 0.5
+    sigma_scale: float = 1.0
+    """The factor on the network's sigmas that made them true on the validation set."""
+    max_sigma: float = 0.02
+    """Jaws and tips that are less sure than this share of the picture's width count as unseen."""
     trained_on: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -44,6 +52,8 @@ class ModelInfo:
             raise ValueError('the width must be above 0 and at most 4')
         if not all(32 <= side <= 2048 for side in (*self.input_size, *self.hourglass_size)):
             raise ValueError('input sizes must be 32 to 2048 pixels a side')
+        if not (self.sigma_scale > 0 and self.max_sigma > 0):
+            raise ValueError('sigma_scale and max_sigma must be above 0')
         if not 0 <= self.threshold <= 1:
             raise ValueError('the threshold must be from 0 to 1')
 
@@ -64,18 +74,15 @@ class ModelInfo:
 
 
 def weights_path(weights: str | Path | None) -> Path:
-    """Return the file that a user means: the shipped one for nothing or `default`."""
-    return (
-        DEFAULT_WEIGHTS
-        if str(weights or '') in ('', 'default')
-        else Path(str(weights)).expanduser()
-    )
+    """Return the file that a user means: a shipped model by its name, or else a path."""
+    return SHIPPED.get(str(weights or 'default')) or Path(str(weights)).expanduser()
 
 
 def read_info(path: Path) -> ModelInfo:
     """Read a weights file's settings, or say why it is no model of ours."""
     if not path.is_file():
-        cause = 'a folder, not a weights file' if path.is_dir() else 'no such weights file'
+        missing = f'no such weights file; the shipped ones are {", ".join(sorted(SHIPPED))}'
+        cause = 'a folder, not a weights file' if path.is_dir() else missing
         raise SurgtoolError(f'{path}: {cause}')
     try:
         with safe_open(path, framework='np') as file:
@@ -95,6 +102,7 @@ def read_info(path: Path) -> ModelInfo:
         has_tips = fields.pop('has_tips', True)
         if version == 1:
             fields['keypoints'] = ('tip',) if has_tips else ()
+            fields['preset'] = FORMAT_1_PRESETS.get(fields.get('preset'), fields.get('preset'))
         return ModelInfo(**fields)
     except (TypeError, ValueError) as error:
         raise SurgtoolError(f'{path}: damaged metadata: {error}') from error

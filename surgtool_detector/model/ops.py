@@ -74,3 +74,8 @@ def nms(boxes: Tensor, labels: Tensor, priority: Tensor) -> Tensor:
     covered = _intersection(boxes[:, None], boxes) > NMS_OVERLAP * area[:, None].minimum(area)
     beaten = covered & (labels[:, None] == labels) & (priority[:, None] < priority)
     return 1 - beaten.float().amax(1)
+
+
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Return the mean of `values`, which is 0 where `weights` pick none."""
+    return (values * weights).sum() / weights.sum().clamp(min=1)

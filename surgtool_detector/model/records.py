@@ -25,6 +25,12 @@ class Predictions(NamedTuple):
     boxes: Array
     keypoints: Array = None
     """(N, P, 2), in the order of `ModelInfo.keypoints`."""
+    sigmas: Array = None
+    """(N, P), as fractions of the geometric mean of the picture's sides."""
+    visibility: Array = None
+    """(N, P): the chance that each point can be seen."""
+    tools: Array = None
+    """(N, T): the chance of each of `TOOLS`."""
 
     def named(self) -> dict[str, Array]:
         """Return the fields that are there, by name."""

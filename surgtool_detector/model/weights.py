@@ -8,6 +8,7 @@ from safetensors.torch import load_file, save
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
 from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.model.encoders import pretrained_encoder
 from surgtool_detector.model.info import ModelInfo, read_info
 
 
@@ -18,7 +19,7 @@ def build(info: ModelInfo) -> Cascade:
 
 def save_model(model: Cascade, path: Path) -> None:
     """Write the tensors and `model.info`, whole or not at all."""
-    tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    tensors = {name: value.cpu().contiguous() for name, value in model.own_state().items()}
     with replacing(path) as scratch:
         scratch.write_bytes(save(tensors, model.info.to_metadata()))
 
@@ -30,9 +31,11 @@ def load_model(path: Path) -> Cascade:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise SurgtoolError(f'{path}: damaged: its tensors hold NaN or infinity')
     try:
-        model.load_state_dict(tensors)
+        model.load_own_state(tensors)
     except RuntimeError as error:
         raise SurgtoolError(
             f'{path}: its tensors do not fit the {model.info.preset} network that it names'
         ) from error
+    if model.info.traits.frozen_encoder:
+        model.load_encoder(pretrained_encoder(model.info.traits))
     return model.eval()

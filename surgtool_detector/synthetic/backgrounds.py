@@ -87,11 +87,12 @@ def vignette(size: Size, strength: float) -> np.ndarray:
     return cv2.resize(to_bytes(255 / (1 + strength * (x * x + y * y) ** 1.5)), size)
 
 
-def scatter(rng: np.random.Generator, rgb: Picture, count: int) -> None:
-    """Leave threads, needles, clips and gauze on a picture, in place."""
+def scatter(rng: np.random.Generator, rgb: Picture, count: int, thin: bool = False) -> None:
+    """Leave threads, needles and, unless only `thin` things, clips, gauze and beads, in place."""
+    things = [_thread, _thread, _needle, *([] if thin else [_clip, _gauze, _beads])]
     for _ in range(count):
         where = rng.uniform(0, (rgb.shape[1], rgb.shape[0]))
-        pick(rng, [_thread, _thread, _needle, _clip, _gauze])(rng, rgb, where)
+        pick(rng, things)(rng, rgb, where)
 
 
 def _flat(size: Size, colour: np.ndarray) -> np.ndarray:
@@ -132,6 +133,15 @@ def _clip(rng: np.random.Generator, rgb: Picture, where: np.ndarray) -> None:
     leg = rng.normal(0, 0.035 * rgb.shape[1], 2)
     legs = where + np.array([leg, (0, 0), leg + 0.2 * leg[::-1] * (1, -1)])
     _wire(rng, rgb, legs, rgb.shape[1] * rng.uniform(0.004, 0.01))
+
+
+def _beads(rng: np.random.Generator, rgb: Picture, where: np.ndarray) -> None:
+    colour, radius = rng.uniform(20, 230, 3), max(2, round(rgb.shape[1] * rng.uniform(0.008, 0.03)))
+    for x, y in (
+        rng.normal(where, 0.2 * rgb.shape[1], (rng.integers(1, 14), 2)).astype(int).tolist()
+    ):
+        for share, tone in ((1, 0.5 * colour), (0.7, colour), (0.25, colour + 150)):
+            cv2.circle(rgb, (x, y), round(share * radius), tone.tolist(), -1, cv2.LINE_AA)
 
 
 def _gauze(rng: np.random.Generator, rgb: Picture, where: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surgtool_detector.core.records import Detection, Picture, only_tip
+from surgtool_detector.core.records import Detection, Keypoint, Picture
 
 
 def rolled(
@@ -14,7 +14,7 @@ def rolled(
 ) -> tuple[Picture, list[Detection]]:
     """Turn a picture clockwise about its centre, keeping its size.
 
-    Tips stay exact. A box becomes the extent of the turned ellipse within it, which is close for a
+    Points stay exact. A box becomes the extent of the turned ellipse within it, which is close for a
     wrist. A label whose box's centre leaves the picture is dropped.
     """
     size = rgb.shape[1], rgb.shape[0]
@@ -28,6 +28,12 @@ def rolled(
         half = np.linalg.norm(spin * (corners[1] - corners[0]) / 2, axis=1)
         if (np.abs(centre - middle) < middle).all():
             box = np.clip([centre - half, centre + half], 0, size).ravel().tolist()
-            tip = label.tip and tuple((spin @ (label.tip - middle) + middle).tolist())
-            moved.append(replace(label, box=tuple(box), keypoints=only_tip(tip)))
+            turned = {n: spin @ (p[:2] - middle) + middle for n, p in label.keypoints.items()}
+            points = {
+                n: Keypoint(*p.tolist())
+                for n, p in turned.items()
+                if (abs(p - middle) <= middle).all()
+            }
+            hidden = label.hidden | (turned.keys() - points.keys())
+            moved.append(replace(label, box=tuple(box), keypoints=points, hidden=hidden))
     return np.asarray(cv2.warpAffine(rgb, matrix, size), np.uint8), moved

@@ -14,8 +14,8 @@ from surgtool_detector.synthetic.parts import random_appearance
 
 _ARMS = {
     # id: its jaws, the port that its shaft pivots in, its tip at rest, and when crossing.
-    'left': ('needle driver', (-0.6, 0.85), (0.39, 0.52), (0.68, 0.40)),
-    'right': ('needle driver', (1.6, 0.95), (0.60, 0.62), (0.33, 0.68)),
+    'left': ('needle_driver', (-0.6, 0.85), (0.39, 0.52), (0.68, 0.40)),
+    'right': ('needle_driver', (1.6, 0.95), (0.60, 0.62), (0.33, 0.68)),
     'right_2': ('forceps', (1.5, -0.25), (0.62, 0.25), (0.66, 0.19)),
     'left_2': ('scissors', (-0.5, -0.25), (0.36, 0.22), (0.32, 0.20)),
 }

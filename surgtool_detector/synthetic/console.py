@@ -25,9 +25,39 @@ def draw_console(rgb: Picture, rng: np.random.Generator) -> None:
         x, y = (int(rng.integers(max(1, extent - side))) for extent in (width, height))
         x = pick(rng, [x, row // 3, width - side - row // 3])
         _icon(rng, rgb[y : y + side, max(0, x) : x + side])
-    if rng.random() < 0.4:
+    if rng.random() < 0.5:
+        _prompt(rng, rgb, row)
+    if rng.random() < 0.15:
+        _off_screen_marker(rng, rgb, row)
+    if rng.random() < 0.3:
         x, y = int(width * rng.uniform(0, 0.7)), int(height * rng.uniform(0, 0.8))
         _panel(rng, rgb, (x, y, row * int(rng.integers(3, 10)), row * int(rng.integers(1, 4))), row)
+
+
+def _prompt(rng: np.random.Generator, rgb: Picture, row: int) -> None:
+    """A dark pop-up over the bottom bar, with a shaded drawing of a grip or an arm."""
+    side = round(row * rng.uniform(1.3, 2.4))
+    x, y = int(rng.integers(max(1, rgb.shape[1] - 3 * side))), max(0, len(rgb) - row - side)
+    plate = rgb[y : y + side, x : x + 3 * side]
+    _tint(rng, plate, _PANELS[0])
+    cv2.putText(
+        plate, letters(rng, 16), (2, side // 4), _FONTS[0], side / 190, _INKS[1], 1, cv2.LINE_AA
+    )
+    path = np.array([2.4, 0.5]) * side + np.cumsum(rng.normal(0, 0.16 * side, (6, 2)), 0).clip(
+        -0.4 * side, 0.4 * side
+    )
+    for start in range(len(path) - 1):
+        width = side * rng.uniform(0.08, 0.3)
+        for share, tone in ((1, rng.uniform(30, 120)), (0.6, rng.uniform(140, 250))):
+            stroke(plate, path[start : start + 2], (tone,) * 3, share * width)
+
+
+def _off_screen_marker(rng: np.random.Generator, rgb: Picture, row: int) -> None:
+    """The striped bar at the edge that points to an instrument out of view."""
+    x, y = pick(rng, [row // 4, rgb.shape[1] - row]), int(rng.integers(len(rgb)))
+    bar = rgb[y : y + 6 * row, max(0, x) : x + max(2, row // 2)]
+    stripes = np.indices(bar.shape[:2]).sum(0) // max(2, row // 2) % 2
+    bar[:] = np.array([_PANELS[0], pick(rng, _INKS)])[stripes]
 
 
 def _tint(rng: np.random.Generator, area: np.ndarray, colour: Colour) -> None:

@@ -1,17 +1,19 @@
 """Drawing instruments at given poses, and labelling what shows of them."""
 
+import cmath
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from surgtool_detector.core.records import Detection, Picture, Point, only_tip
+from surgtool_detector.core.records import KEYPOINTS, Detection, Keypoint, Picture, Point
 from surgtool_detector.synthetic.paint import dim
 from surgtool_detector.synthetic.parts import MARGIN, RESOLUTION, Appearance, Piece
 
 MIN_VISIBLE = 0.45
-"""An instrument is labelled if at least this share of its wrist and jaws shows."""
+"""By default, an instrument is labelled if at least this share of its wrist and jaws shows."""
 
 
 @dataclass(frozen=True)
@@ -46,30 +48,62 @@ class Placed:
 
 
 def draw_instruments(
-    rgb: Picture, instruments: Sequence[Placed], shadow: float = 0.4
+    rgb: Picture,
+    instruments: Sequence[Placed],
+    shadow: float = 0.4,
+    min_visible: float = MIN_VISIBLE,
 ) -> list[Detection]:
-    """Draw instruments in place, farthest first, and label those that mostly show."""
+    """Draw instruments in place, farthest first, and label those with `min_visible` in view."""
     height, width = rgb.shape[:2]
     layouts = [_layout(placed.appearance, placed.pose, width + height) for placed in instruments]
     if instruments and shadow:
         _cast_shadows(rgb, layouts, shadow)
+    # An instrument's wrist and jaws are twice its number here, and its shaft is one less.
     owner = np.zeros((height, width), np.uint8)
     boxes = []
     for number, (shaft, *metal) in enumerate(layouts, 1):
-        _paste(rgb, owner, *shaft, 0)
+        _paste(rgb, owner, *shaft, 2 * number - 1)
         for sprite, corners in metal:
-            _paste(rgb, owner, sprite, corners, number)
-        boxes.append(cv2.boundingRect((owner == number).view(np.uint8)))
+            _paste(rgb, owner, sprite, corners, 2 * number)
+        boxes.append(cv2.boundingRect((owner == 2 * number).view(np.uint8)))
 
     labels = []
     for number, (placed, (x, y, w, h)) in enumerate(zip(instruments, boxes, strict=True), 1):
-        seen = np.count_nonzero(owner[y : y + h, x : x + w] == number)
-        if seen and seen >= MIN_VISIBLE * _area(layouts[number - 1][1:]):
-            u, v = map(float, placed.pose.tip)
-            tip = (u, v) if 0 <= u <= width and 0 <= v <= height else None
+        seen = np.count_nonzero(owner[y : y + h, x : x + w] == 2 * number)
+        if seen and seen >= min_visible * _area(layouts[number - 1][1:]):
+            points = _seen_points(_joints(placed.appearance, placed.pose), owner, 2 * number)
             box = float(x), float(y), float(x + w), float(y + h)
-            labels.append(Detection(placed.instrument, box, only_tip(tip), id=placed.id))
+            tool, hidden = placed.appearance.tool, frozenset(KEYPOINTS) - set(points)
+            labels.append(
+                Detection(placed.instrument, box, points, id=placed.id, tool=tool, hidden=hidden)
+            )
     return labels
+
+
+def _joints(appearance: Appearance, pose: Pose) -> dict[str, complex]:
+    """Work back from the tip through each joint. Points are complex numbers, x + iy."""
+    unit, tip = pose.diameter * pose.stretch, complex(*pose.tip)
+    jaw = cmath.rect(appearance.jaw.length * unit, pose.heading + pose.pitch + pose.yaw)
+    hinge, aside = tip - jaw * math.cos(pose.opening / 2), 1j * jaw * math.sin(pose.opening / 2)
+    wrist = hinge - cmath.rect(appearance.link.length * unit, pose.heading + pose.pitch)
+    shaft = wrist - cmath.rect(2 * pose.diameter, pose.heading)
+    return dict(zip(KEYPOINTS, (tip, tip - aside, tip + aside, hinge, wrist, shaft), strict=True))
+
+
+def _seen_points(joints: dict[str, complex], owner: np.ndarray, own: int) -> dict[str, Keypoint]:
+    """Return the points that are in the picture, and under no nearer instrument."""
+
+    def inside(point: complex) -> bool:
+        return 0 <= point.real < owner.shape[1] and 0 <= point.imag < owner.shape[0]
+
+    seen = {n: p for n, p in joints.items() if inside(p) and owner[int(p.imag), int(p.real)] <= own}
+    seen = {name: point for name, point in seen.items() if name not in ('tip', 'shaft')}
+    if 'jaw1' in seen and 'jaw2' in seen:
+        seen['tip'] = joints['tip']
+    along = (joints['wrist'] + (joints['shaft'] - joints['wrist']) / n for n in (1, 2, 4, 8))
+    if 'wrist' in seen and (shaft := next(filter(inside, along), None)) is not None:
+        seen['shaft'] = shaft
+    return {name: Keypoint(seen[name].real, seen[name].imag) for name in KEYPOINTS if name in seen}
 
 
 _Quad = tuple[np.ndarray, np.ndarray]
@@ -77,14 +111,10 @@ _Quad = tuple[np.ndarray, np.ndarray]
 
 
 def _layout(appearance: Appearance, pose: Pose, reach: float) -> list[_Quad]:
-    """Work back from the tip through each joint. Points are complex numbers, x + iy."""
-    unit = pose.diameter * pose.stretch
-    link_heading = pose.heading + pose.pitch
+    """Return the shaft's sprite, and then those of the wrist and jaws."""
+    unit, joints = pose.diameter * pose.stretch, _joints(appearance, pose)
+    hinge, wrist, link_heading = joints['hinge'], joints['wrist'], pose.heading + pose.pitch
     jaw_heading, half = link_heading + pose.yaw, pose.opening / 2
-    hinge = complex(*pose.tip) - np.exp(1j * jaw_heading) * appearance.jaw.length * unit * np.cos(
-        half
-    )
-    wrist = hinge - np.exp(1j * link_heading) * appearance.link.length * unit
     along = np.exp(1j * pose.heading)
     collar = wrist - along * appearance.clevis.length * unit
 

@@ -3,7 +3,7 @@
 Each part is a small RGBA sprite that points along +x. Lengths are in shaft diameters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ MARGIN = 0.55
 """How far a metal sprite reaches beyond its two joints, and to each side of its axis."""
 SHAFT_LENGTH = 12.0
 JAWS = {
-    'needle driver': (0.75, 1.25, 0.7, 0.4),
+    'needle_driver': (0.75, 1.25, 0.7, 0.4),
     'forceps': (1.4, 2.6, 0.9, 0.7),
     'scissors': (1.1, 1.8, 0.85, 0.1),
 }
@@ -55,13 +55,14 @@ class Appearance:
     jaw: Piece
     mirror: np.ndarray
     """The colour that the metal shows for each direction of its normal."""
+    tool: str
 
 
 def random_appearance(
     rng: np.random.Generator, jaws: str | None = None, worn: bool = True
 ) -> Appearance:
     """Make an instrument: clean steel on a dark shaft or, if `worn`, in any state and shade."""
-    jaws = jaws or pick(rng, [*JAWS, 'needle driver'])
+    jaws = jaws or pick(rng, [*JAWS, 'needle_driver'])
     blood = rng.uniform(0.3, 1.5) if worn and rng.random() < 0.25 else 0.0
     shade = rng.uniform(0.35, 1) if worn and rng.random() < 0.3 else 1.0
     shaft = _shaft(rng, rng.uniform(8, pick(rng, [45, 70, 150])) if worn else 44, blood)
@@ -73,7 +74,7 @@ def random_appearance(
             mould.engrave(rng, int(rng.integers(marks)))
         return mould.cast(rng, blood, shade)
 
-    return Appearance(
+    appearance = Appearance(
         shaft=shaft,
         clevis=cast(_clevis(rng), shade),
         link=cast(_link(rng)),
@@ -83,7 +84,41 @@ def random_appearance(
             marks=4,
         ),
         mirror=_mirror(rng, worn),
+        tool=jaws,
     )
+    return (
+        _covered(rng, appearance)
+        if worn and jaws == 'scissors' and rng.random() < 0.8
+        else appearance
+    )
+
+
+def _covered(rng: np.random.Generator, bare: Appearance) -> Appearance:
+    """Pull an insulating cover over the wrist, as monopolar scissors have."""
+    colour = rng.uniform(90, 220) * (1 + rng.uniform(0, 0.2) * np.array([-1, 0, 1]))
+
+    def sleeve(length: float, start: float, end: float) -> Piece:
+        edge = [
+            (-0.3, 0.8 * start),
+            (0, start),
+            (0.6 * length, (start + end) / 2 + 0.04),
+            (length, end),
+        ]
+        mould = _Mould(length, _both_sides(edge))
+        for x in rng.uniform(0, length, rng.integers(3)):
+            mould.line([(x, -0.5), (x, 0.5)], rng.uniform(130, 200), 0.03)
+        piece = mould.cast(rng, 0.0)
+        shading = 1 - 0.45 * np.square(piece.normals).sum(2, keepdims=True)
+        piece.coat[..., :3] = to_bytes(piece.coat[..., :3] * shading * colour / 225)
+        return replace(piece, normals=0.06 * piece.normals)
+
+    shaft = bare.shaft.copy()
+    if rng.random() < 0.7:
+        across = np.sqrt(1 - np.linspace(-1, 1, len(shaft)) ** 2)[:, None, None]
+        grain = 1 + 0.05 * noise(rng, shaft.shape[1::-1], (20, 3))[..., None]
+        shaft[..., :3] = to_bytes((0.4 + 0.45 * across) * grain * colour)
+    link, clevis = sleeve(rng.uniform(0.9, 1.4), 0.47, 0.26), sleeve(0.4, 0.5, 0.48)
+    return replace(bare, shaft=shaft, clevis=clevis, link=link)
 
 
 class _Mould:

@@ -28,7 +28,7 @@ def random_still(
     size = rgb.shape[1], rgb.shape[0]
     scatter(rng, rgb, pick(rng, [0, 0, 1, 2, 4]))
     sides = [*rng.permutation(['left', 'right']).tolist(), pick(rng, ['left', 'right'])]
-    span = size[0] * np.exp(rng.uniform(np.log(0.1), np.log(0.42)))
+    span = size[0] * np.exp(rng.uniform(np.log(0.1), np.log(0.55)))
     placed: list[Placed] = []
     for side in sides[: rng.choice(4, p=[0.08, 0.24, 0.48, 0.2])]:
         appearance = random_appearance(rng)
@@ -43,8 +43,8 @@ def random_still(
         placed.append(Placed(appearance, pose, side))
     if rng.random() < 0.12:
         placed.insert(int(rng.integers(len(placed) + 1)), _passing_shaft(rng, size, span))
-    labels = draw_instruments(rgb, placed, shadow=rng.uniform(0, 0.55))
-    scatter(rng, rgb, int(rng.random() < 0.15))
+    labels = draw_instruments(rgb, placed, rng.uniform(0, 0.55), min_visible=0.2)
+    scatter(rng, rgb, int(rng.random() < 0.15), thin=True)
     if background is None:
         dim(rgb, vignette(size, rng.uniform(0, 1.1) ** 2))
     cv2.GaussianBlur(rgb, (5, 5), rng.uniform(0.4, 1.2), rgb)

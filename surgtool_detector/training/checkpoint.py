@@ -10,12 +10,13 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
 from surgtool_detector.data.paths import read_json
+from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.training.config import TrainConfig
 
 
@@ -64,7 +65,7 @@ class RunFolder:
         if not (self._checkpoint.exists() and self._settings.exists()):
             return config
         earlier = read_json(self._settings)
-        names = ('epochs', 'batch', 'learning_rates', 'generated')
+        names = ('epochs', 'batch', 'learning_rates', 'generated', 'pasted')
         left_out = [n for n in names if n in earlier and getattr(config, n) in (None, ())]
         return replace(config, **{name: earlier[name] for name in left_out})
 
@@ -85,10 +86,10 @@ class RunFolder:
             scratch.write_text(json.dumps(settings, indent=2, default=str) + '\n')
 
     def save(
-        self, model: nn.Module, ema: nn.Module, optimiser: Optimizer, progress: TrainState
+        self, model: Cascade, ema: Cascade, optimiser: Optimizer, progress: TrainState
     ) -> None:
         """Write the checkpoint."""
-        parts = {'model': model.state_dict(), 'ema': ema.state_dict()}
+        parts = {'model': model.own_state(), 'ema': ema.own_state()}
         parts |= {str(index): state for index, state in optimiser.state_dict()['state'].items()}
         tensors = {
             f'{part}/{name}': tensor.cpu().contiguous()
@@ -102,7 +103,7 @@ class RunFolder:
         with replacing(self._checkpoint) as scratch:
             scratch.write_bytes(save(tensors, metadata))
 
-    def restore(self, model: nn.Module, ema: nn.Module, optimisers: list[Optimizer]) -> TrainState:
+    def restore(self, model: Cascade, ema: Cascade, optimisers: list[Optimizer]) -> TrainState:
         """Load the checkpoint, if there is one, and return where it stood."""
         if not self._checkpoint.exists():
             return TrainState()
@@ -112,8 +113,8 @@ class RunFolder:
         for key, tensor in load_file(self._checkpoint).items():
             part, name = key.split('/')
             parts[part][name] = tensor
-        model.load_state_dict(parts.pop('model'))
-        ema.load_state_dict(parts.pop('ema'))
+        model.load_own_state(parts.pop('model'))
+        ema.load_own_state(parts.pop('ema'))
         optimiser = optimisers[progress.stage]
         state = {int(index): values for index, values in parts.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), 'state': state})

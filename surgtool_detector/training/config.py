@@ -11,6 +11,8 @@ from surgtool_detector.model.presets import DEFAULT_PRESET, PRESETS
 
 SIDES = ('left', 'right')
 BATCH = 16
+PASTED = 0.3
+NEGATIVE_SHARE = 0.08
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -37,6 +39,11 @@ class TrainConfig:
     learning_rates: Sequence[float] = ()
     quick: bool = False
     generated: float | None = None
+    pasted: float | None = None
+    masks: Path | None = None
+    negatives: Sequence[Path] = ()
+    weights: Sequence[float] = ()
+    views: int | None = None
     background: Sequence[Path] = ()
     mirror: Sequence[str] = ()
     threshold: float | None = None
@@ -46,14 +53,27 @@ class TrainConfig:
     resume: bool = False
 
     def architecture(self, base: ModelInfo | None) -> tuple[str, float]:
-        """Return the preset and the width, which must be those of the `base` to fine-tune."""
+        """Return the preset and the width: those of `base`, unless it is trained on in full."""
         preset = self.preset or (base.preset if base else DEFAULT_PRESET)
         width = self.width or (base.width if base else 1.0)
-        if base and (preset, width) != (base.preset, base.width):
-            raise SurgtoolError(f'--from is a {base.preset} model of width {base.width}')
         if preset not in PRESETS:
             raise SurgtoolError(f'unknown preset {preset!r}: give {" or ".join(PRESETS)}')
+        if (
+            base
+            and (preset, width) != (base.preset, base.width)
+            and not (self.full and base.traits.windowed and PRESETS[preset].windowed)
+        ):
+            raise SurgtoolError(f'--from is a {base.preset} model of width {base.width}')
         return preset, width
+
+    def shares(self) -> dict[str, float]:
+        """Return the share of the samples that each kind has, besides labelled frames."""
+        negative = NEGATIVE_SHARE * bool(self.negatives)
+        return {
+            'generated': self.generated or 0.0,
+            'pasted': self.pasted or 0.0,
+            'negative': negative,
+        }
 
     def mirror_pairs(self, classes: Sequence[str], inherited: Pairs = ()) -> Pairs:
         """Return the classes that swap in a horizontal flip.
@@ -75,7 +95,10 @@ class TrainConfig:
 
     def fingerprint(self, info: ModelInfo) -> dict[str, Any]:
         """Return the options that must not change when a run is resumed."""
-        fixed = {name: getattr(self, name) for name in ('full', 'mirror', 'quick', 'seed')}
+        fixed = {
+            name: getattr(self, name)
+            for name in ('full', 'mirror', 'quick', 'seed', 'views', 'weights')
+        }
         origin = {'from': bool(self.start_from), 'encoder': self.encoder == 'none'}
         return fixed | origin | {'preset': info.preset, 'width': info.width}
 
@@ -83,4 +106,9 @@ class TrainConfig:
         """Return what the run trains on, for the weights file, with no machine's paths."""
         names = [f'{path.resolve().parent.name}/{path.name}' for path in self.labels]
         names += [f'backgrounds from {path.name}' for path in self.background]
-        return names + ['generated scenes'] * bool(self.generated)
+        names += [f'negatives from {path.name}' for path in self.negatives]
+        return (
+            names
+            + ['pasted instruments'] * bool(self.pasted)
+            + ['generated scenes'] * bool(self.generated)
+        )

@@ -1,38 +1,35 @@
 """The model that a run starts from: a new one, or a trained one given the labels' classes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-import timm
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+import torch
+from torch import Tensor
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.model.cascade import Cascade
+from surgtool_detector.model.encoders import pretrained_encoder
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.weights import build
 from surgtool_detector.training.store import FrameStore
 
 AGREEMENT = 0.95
 """With this share of its labels looking like one old class, a class is that one renamed."""
+_POINT_HEADS = ('part_head', 'box_net.keypoint_head')
 
 
 def new_model(info: ModelInfo, encoder: str) -> Cascade:
     """Return an untrained model. `encoder` is `pretrained`, `none` or a .safetensors file."""
-    model, name = build(info), info.traits.encoder
-    if name and encoder != 'none':
-        try:
-            net = timm.create_model(name, pretrained=encoder == 'pretrained')
-            if encoder != 'pretrained':
-                net.load_state_dict(load_file(Path(encoder)))
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise SurgtoolError(
-                f'cannot load the encoder timm/{name} ({str(error).splitlines()[0]}): give '
-                'its model.safetensors from huggingface.co as --encoder FILE, or --encoder none'
-            ) from error
-        model.load_encoder(net)
+    model = build(info)
+    if info.traits.frozen_encoder and encoder == 'none':
+        raise SurgtoolError(
+            f'the {info.preset} preset never trains its encoder: drop --encoder none'
+        )
+    if info.traits.encoder and encoder != 'none':
+        model.load_encoder(
+            pretrained_encoder(info.traits, None if encoder == 'pretrained' else encoder)
+        )
     return model
 
 
@@ -59,15 +56,46 @@ def nearest_classes(
     return sources, bool((votes.max(1) >= AGREEMENT * votes.sum(1)).all())
 
 
-def transfer(base: Cascade, info: ModelInfo, sources: Sequence[str]) -> Cascade:
-    """Return a copy of `base` for `info`, each class's heatmap starting as that of its source."""
+def transfer(base: Cascade, info: ModelInfo, sources: Sequence[str], encoder: str) -> Cascade:
+    """Return a copy of `base` for `info`, each class's heatmap starting as that of its source.
+
+    For another preset or width, it keeps what the two networks share.
+    """
     known = base.info.classes
     if not info.traits.windowed and info.classes != known:
         raise SurgtoolError(
             f'a {info.preset} model can be fine-tuned only on its own classes: {", ".join(known)}'
         )
-    model, state = build(info), base.state_dict()
-    for key in ('hourglass.head.weight', 'hourglass.head.bias'):
-        state[key] = state[key][[*map(known.index, sources), *range(len(known), len(state[key]))]]
-    model.load_state_dict(state)
+    state = base.own_state()
+    for kind in ('weight', 'bias'):
+        head = state[f'hourglass.head.{kind}']
+        state[f'hourglass.head.{kind}'] = head[
+            [*map(known.index, sources), *range(len(known), len(head))]
+        ]
+    frozen = info.traits.frozen_encoder
+    model = new_model(info, encoder if frozen else 'none')
+    own = model.own_state()
+    if info.traits.network != base.info.traits.network:
+        state = {name: tensor for name, tensor in state.items() if name.startswith('box_net.')}
+    with torch.no_grad():
+        for name in sorted(own.keys() & state.keys()):
+            if name.rpartition('.')[0] in _POINT_HEADS:
+                _copy_points(own[name], info, state[name], base.info)
+            else:
+                _grow(own[name], state[name])
     return model
+
+
+def _copy_points(new: Tensor, info: ModelInfo, old: Tensor, base: ModelInfo) -> None:
+    """Copy the rows of each point that both heads have."""
+    rows, known = new.chunk(len(info.keypoints) or 1), old.chunk(len(base.keypoints) or 1)
+    for name in set(info.keypoints) & set(base.keypoints):
+        _grow(rows[info.keypoints.index(name)], known[base.keypoints.index(name)])
+
+
+def _grow(new: Tensor, old: Tensor) -> None:
+    """Copy `old` into the corner of `new`. Its outputs all but ignore inputs that are added."""
+    corner = tuple(slice(min(sides)) for sides in zip(new.shape, old.shape, strict=True))
+    if new.ndim > 1:
+        new[corner[0]] *= 0.1
+    new[corner] = old[corner]

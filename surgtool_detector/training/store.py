@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Hashable
 from pathlib import Path
 
 import cv2
@@ -24,14 +23,11 @@ class FrameStore:
         self._lossless = lossless
         self._spans: list[tuple[int, int]] = []
         self.targets: list[Targets] = []
-        self.recordings: list[Hashable] = []
 
     def __len__(self) -> int:
         return len(self._spans)
 
-    def append(
-        self, picture: Picture, targets: Targets = NO_TARGETS, recording: Hashable = None
-    ) -> None:
+    def append(self, picture: Picture, targets: Targets = NO_TARGETS) -> None:
         """Add a frame."""
         if self._lossless:
             encoded = cv2.imencode('.png', picture)[1]
@@ -42,7 +38,10 @@ class FrameStore:
         self._spans.append((len(encoded), self._file.tell()))
         encoded.tofile(self._file)
         self.targets.append(targets)
-        self.recordings.append(recording)
+
+    def draw(self, rng: np.random.Generator) -> int:
+        """Return the index of a random frame."""
+        return int(rng.integers(len(self)))
 
     def picture(self, index: int) -> Picture:
         """Return a fresh copy of a frame."""

@@ -21,7 +21,7 @@ from surgtool_detector.training.dataset import TrainingSet
 from surgtool_detector.training.distributed import World
 from surgtool_detector.training.recipes import Losses, Recipe, Stage
 from surgtool_detector.training.targets import Targets
-from surgtool_detector.training.validation import Validator
+from surgtool_detector.training.validation import CALIBRATED, Validator
 
 EMA_SPAN = 0.05
 """The moving average of the weights remembers about this share of the steps so far."""
@@ -137,8 +137,8 @@ class Trainer:
         best = max((entry['validation'].get('ap') or 0 for entry in state.history), default=0)
         kept = bool(validate and (not validate.can_choose or metrics['ap'] >= best - AP_NOISE))
         if kept:
-            info = self.ema.info
-            self.ema.info = replace(info, threshold=metrics.get('threshold', info.threshold))
+            chosen = {key: metrics[key] for key in CALIBRATED if key in metrics}
+            self.ema.info = replace(self.ema.info, **chosen)
             save_model(self.ema, folder.model)
         epoch = round(sum(epochs[: state.stage]) + state.samples / dataset.per_epoch, 1)
         when = {'samples': state.samples, 'epoch': epoch, 'epochs': sum(epochs)}
@@ -163,12 +163,12 @@ def _finite_means(losses: Sequence[dict[str, Tensor]]) -> dict[str, float]:
 
 
 def _ema_update(
-    ema: nn.Module, model: nn.Module, initial: nn.Module, interpolation: float
+    ema: Cascade, model: Cascade, initial: Cascade, interpolation: float
 ) -> Callable[[float], None]:
     """Return a call that moves `ema` a share of the way to `model`, drawn back to `initial`."""
 
-    def tensors(module: nn.Module, real: bool = True) -> list[Tensor]:
-        return [t for t in module.state_dict().values() if t.is_floating_point() == real]
+    def tensors(module: Cascade, real: bool = True) -> list[Tensor]:
+        return [t for t in module.own_state().values() if t.is_floating_point() == real]
 
     kept, live, first = tensors(ema), tensors(model), tensors(initial)
     counters = tensors(ema, real=False), tensors(model, real=False)

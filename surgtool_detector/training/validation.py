@@ -14,6 +14,8 @@ from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.store import FrameStore
 
 THRESHOLDS = np.arange(0.3, 0.71, 0.05).round(2).tolist()
+CALIBRATED = ('threshold', 'sigma_scale')
+"""The metrics that become settings of the model."""
 ENOUGH_TO_CHOOSE = 100
 """With fewer validation frames the best threshold or checkpoint is noise, so none is chosen."""
 

@@ -20,7 +20,7 @@ quick = settings(max_examples=25, deadline=None, derandomize=True)
 seeds = st.integers(0, 2**32)
 sizes = st.tuples(st.integers(32, 240), st.integers(32, 240))
 GREEN = (0, 255, 0)
-LOOK = random_appearance(np.random.default_rng(0), 'needle driver', worn=False)
+LOOK = random_appearance(np.random.default_rng(0), 'needle_driver', worn=False)
 
 
 def on_green(*placed):

@@ -15,12 +15,13 @@ def train(
     val: Annotated[
         list[Path] | None, Option(help='Labels to validate on. [default: a fifth of LABELS]')
     ] = None,
-    preset: Annotated[str | None, Option(help='fast or paper. [default: fast]')] = None,
+    preset: Annotated[str | None, Option(help='fast, large or paper. [default: fast]')] = None,
     epochs: Annotated[
         list[int] | None, Option(min=1, help="Passes over LABELS. [default: the recipe's]")
     ] = None,
     start_from: Annotated[
-        str | None, Option('--from', metavar='WEIGHTS', help='Fine-tune this model, or `default`.')
+        str | None,
+        Option('--from', metavar='WEIGHTS', help='Fine-tune this file or shipped model.'),
     ] = None,
     full: Annotated[
         bool, Option('--full', help='With --from: train as long and hard as for a new model.')
@@ -45,6 +46,25 @@ def train(
     ] = None,
     ground: Annotated[
         list[Path] | None, Option(help='Labels of other frames, to cut bare tissue from.')
+    ] = None,
+    negatives: Annotated[
+        list[Path] | None, Option(help='Pictures with no instrument to find: a source, or labels.')
+    ] = None,
+    masks: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help='A folder of instrument masks, to paste with.'),
+    ] = None,
+    pasted: Annotated[
+        float | None,
+        Option(min=0, max=0.9, help='The share of pasted scenes. [default: 0.3 with --masks]'),
+    ] = None,
+    weight: Annotated[
+        list[float] | None,
+        Option(help="Each of LABELS' share of the frames shown. [default: by size]"),
+    ] = None,
+    views: Annotated[
+        int | None,
+        Option(min=1, help='Repeat this many augmented views, to spare a frozen encoder on a CPU.'),
     ] = None,
     mirror: Annotated[
         list[str] | None,
@@ -91,6 +111,11 @@ def train(
         quick=quick,
         generated=generated,
         background=ground or (),
+        negatives=negatives or (),
+        masks=masks,
+        pasted=pasted,
+        weights=weight or (),
+        views=views,
         mirror=mirror or (),
         threshold=threshold,
         seed=seed,

@@ -3,21 +3,37 @@
 import cv2
 import numpy as np
 
-from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.geometry import resize, size_of
 from surgtool_detector.core.records import Picture
 from surgtool_detector.synthetic import draw_console
+from surgtool_detector.synthetic.backgrounds import scatter, vignette
 from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
 
 
-def distort(picture: Picture, targets: Targets, strength: float, rng: Rng) -> Picture:
+def distort(
+    picture: Picture, targets: Targets, strength: float, rng: Rng
+) -> tuple[Picture, Targets]:
     """Show a picture under another light, camera and console."""
+    if rng.random() < 0.15 * strength:
+        scatter(rng, picture, int(rng.integers(1, 3)), thin=True)
     picture = relight(picture, rng)
+    if rng.random() < 0.12 * strength:
+        picture = darken(picture, rng)
     if rng.random() < 0.25 * strength:
         add_glints(picture, rng)
     picture = degrade(picture, rng)
-    return add_console(picture, targets, rng) if rng.random() < 0.25 * strength else picture
+    return (
+        add_console(picture, targets, rng) if rng.random() < 0.3 * strength else (picture, targets)
+    )
+
+
+def darken(picture: Picture, rng: Rng) -> Picture:
+    """Light the middle alone, in the red that a bloody field gives back."""
+    light = cv2.cvtColor(vignette(size_of(picture), rng.uniform(0.5, 5)), cv2.COLOR_GRAY2RGB)
+    gains = rng.uniform(0.5, 1) * np.array([1, 0.75, 0.7]) ** rng.uniform(0, 1.5)
+    return np.asarray(cv2.transform(cv2.multiply(picture, light, scale=1 / 255), np.diag(gains)))
 
 
 def swap_background(picture: Picture, targets: Targets, background: Picture, rng: Rng) -> Picture:
@@ -54,11 +70,14 @@ def hides_instrument(before: Picture, after: Picture, targets: Targets) -> bool:
     return False
 
 
-def add_console(picture: Picture, targets: Targets, rng: Rng) -> Picture:
-    """Draw a console's icons and text bars, unless they would hide an instrument."""
+def add_console(picture: Picture, targets: Targets, rng: Rng) -> tuple[Picture, Targets]:
+    """Draw a console's icons and text bars, unless they would hide much of an instrument."""
     drawn = picture.copy()
     draw_console(drawn, rng)
-    return picture if hides_instrument(picture, drawn, targets) else drawn
+    if hides_instrument(picture, drawn, targets):
+        return picture, targets
+    changed = cv2.cvtColor(cv2.absdiff(picture, drawn), cv2.COLOR_RGB2GRAY)
+    return drawn, targets.hidden_under(cv2.blur(changed, (7, 7)) > 45)
 
 
 def add_glints(picture: Picture, rng: Rng) -> None:
@@ -94,7 +113,7 @@ def relight(picture: Picture, rng: Rng) -> Picture:
 
 
 def degrade(picture: Picture, rng: Rng) -> Picture:
-    """Add what lenses, sensors and recorders do: blur, interlacing, noise and borders."""
+    """Add what lenses, sensors and recorders do: blur, interlacing, compression, noise and borders."""
     height, width = picture.shape[:2]
     kind = rng.random()
     if kind < 0.2:
@@ -109,6 +128,15 @@ def degrade(picture: Picture, rng: Rng) -> Picture:
         picture[::2], picture[1::2] = (
             np.roll(picture[::2], shift, 1),
             np.roll(picture[1::2], -shift, 1),
+        )
+    elif kind < 0.62:
+        shrink = rng.uniform(0.35, 0.8)
+        small = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_LINEAR)
+        packed = cv2.imencode('.jpg', small, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(25, 80))])[
+            1
+        ]
+        picture = resize(
+            np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR), np.uint8), (width, height)
         )
     if rng.random() < 0.3:
         noise = rng.integers(0, 256, picture.shape, np.uint8)

@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from torch import nn
 from torch.optim import AdamW
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.model.fast import FastCascade
+from surgtool_detector.model.windowed import WindowedCascade
 from surgtool_detector.training.config import TrainConfig
+from surgtool_detector.training.feature_cache import FeatureCache
 from surgtool_detector.training.recipes import Recipe, Stage, trapezoid
 from surgtool_detector.training.recipes.joint_losses import joint_losses
 
 
-def make_recipe(model: FastCascade, config: TrainConfig, same_classes: bool) -> Recipe:
+def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool) -> Recipe:
     """Return the recipe for a new model, or the short and gentle one for a trained model."""
     if config.quick:
         raise SurgtoolError('--quick is for --preset paper; for a shorter run, give --epochs')
@@ -20,8 +20,18 @@ def make_recipe(model: FastCascade, config: TrainConfig, same_classes: bool) -> 
     pretrained = bool(config.start_from) or config.encoder != 'none'
     rate = (*config.learning_rates, 2e-4 if fine_tuning else 2e-3)[0]
     # ImageNet's first layers suit any rig, and they would take a third of the training time.
-    frozen: list[nn.Module] = [model.hourglass.down[0]] if pretrained else []
-    encoder = set(model.hourglass.down.parameters()) if pretrained else set()
+    stages = model.pretrained_stages() if pretrained else []
+    encoder = {parameter for stage in stages for parameter in stage.parameters()}
+    frozen = [
+        *stages[:1],
+        *([model.get_submodule('encoder')] if model.info.traits.frozen_encoder else []),
+    ]
+    if not model.info.keypoints and model.info.traits.skeleton:
+        frozen += [
+            model.part_head,
+            *map(model.box_net.get_submodule, ('lateral', 'fuse', 'keypoint_head')),
+        ]
+    encode = FeatureCache(model.encode, config.out) if config.views else model.encode
     groups = [
         {
             'params': [
@@ -35,7 +45,7 @@ def make_recipe(model: FastCascade, config: TrainConfig, same_classes: bool) -> 
     ]
     stage = Stage(
         'cascade',
-        partial(joint_losses, model),
+        partial(joint_losses, model, encode),
         frozen,
         AdamW(groups, fused=True),
         trapezoid,
