@@ -102,9 +102,9 @@ def read_info(path: Path) -> ModelInfo:
         has_tips = fields.pop('has_tips', True)
         if version == 1:
             fields['keypoints'] = ('tip',) if has_tips else ()
-            fields['preset'] = FORMAT_1_PRESETS.get(fields.get('preset'), fields.get('preset'))
+            fields['preset'] = FORMAT_1_PRESETS.get(fields['preset'], fields['preset'])
         return ModelInfo(**fields)
-    except (TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise SurgtoolError(f'{path}: damaged metadata: {error}') from error
 
 

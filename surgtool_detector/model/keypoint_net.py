@@ -38,7 +38,8 @@ class SkeletonVgg(nn.Module):
 
     def forward(self, windows: Tensor, context: Tensor) -> Placement:
         """Place the instrument in (N, 5, 64, 64) windows, in fractions of each."""
-        unshuffle, first, (*second, pool), *rest = self.features
+        unshuffle, first, block, *rest = self.features
+        *second, pool = block.children()
         dtype = self.box_head.weight.dtype
         fine = torch.cat([first(unshuffle(windows.to(dtype))), context.to(dtype)], 1)
         for layer in second:

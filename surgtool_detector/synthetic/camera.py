@@ -14,8 +14,8 @@ def rolled(
 ) -> tuple[Picture, list[Detection]]:
     """Turn a picture clockwise about its centre, keeping its size.
 
-    Points stay exact. A box becomes the extent of the turned ellipse within it, which is close for a
-    wrist. A label whose box's centre leaves the picture is dropped.
+    Points stay exact. A box becomes the extent of the turned ellipse within it, which is close for
+    a wrist. A label whose box's centre leaves the picture is dropped.
     """
     size = rgb.shape[1], rgb.shape[0]
     middle = np.array(size) / 2

@@ -57,7 +57,7 @@ def read_splits(config: TrainConfig, base: ModelInfo | None) -> Splits:
 
 
 def negative_frames(path: Path, topic: str | None = None) -> list[LabelledFrame]:
-    """Return evenly spread frames of a source, or of a set of labels, as frames with no instrument."""
+    """Return evenly spread frames of a source or a set of labels, with no instrument in them."""
     if path.suffix.lower() in ('.txt', '.csv', '.json', '.yaml', '.xml'):
         places = [(frame.source, frame.frame) for frame in read_labels([path]).frames]
     else:

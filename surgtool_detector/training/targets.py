@@ -102,7 +102,7 @@ def _visibility(label: Detection, name: str) -> float:
 
 
 def _tool(name: str) -> int:
-    """A type that the model doesn't tell apart trains `unknown`; a label's `unknown` trains none."""
+    """A type that the model lacks trains `unknown`, and a label's `unknown` trains nothing."""
     return -1 if name == 'unknown' else TOOLS.index(name if name in TOOLS else 'unknown')
 
 

@@ -25,7 +25,7 @@ from surgtool_detector.training.validation import CALIBRATED, Validator
 
 EMA_SPAN = 0.05
 """The moving average of the weights remembers about this share of the steps so far."""
-REPORTS = 20
+REPORTS = 10
 """Per stage, and at most one per epoch."""
 CHECKPOINT_SECONDS = 60
 AP_NOISE = 0.02

@@ -51,6 +51,8 @@ def cut_out(picture: Picture, mask: np.ndarray, label: Detection) -> Cutout | No
         return None
     own = mask == np.bincount(near[near > 0]).argmax()
     ys, xs = np.nonzero(own)
+    if any(np.abs(xs + 1j * ys - points[n]).min() > 0.012 * width for n in ('jaw1', 'jaw2') if n in points):
+        return None  # The mask stops short of a jaw's end.
     pixels = xs + 0.5 + 1j * (ys + 0.5)
     at_edge = (np.minimum(xs, width - 1 - xs) < 4) | (np.minimum(ys, height - 1 - ys) < 4)
     x1, y1, x2, y2 = label.box
@@ -84,6 +86,9 @@ def cut_out(picture: Picture, mask: np.ndarray, label: Detection) -> Cutout | No
     sprite = cv2.warpAffine(np.dstack([picture, alpha]), matrix, size)
     sprite[:, 0, :3] = sprite[:, :8, :3].mean(1)
     wrist = np.nan_to_num(keypoints[0, KEYPOINTS.index('wrist'), 0]) if has_shaft else 0
+    # Masks often leave out the collar between the shaft and the wrist.
+    bridged = cv2.morphologyEx(sprite[..., 3], cv2.MORPH_CLOSE, np.ones((1, 61), np.uint8))
+    sprite[:, : int(wrist), 3] = bridged[:, : int(wrist)]
     metal = placed[boxed & (placed.real >= max(0, wrist - 0.1 * span * abs(turn)))]
     if len(metal) < 100:
         return None

@@ -1,5 +1,7 @@
 """Augmentation that moves things: zoom, shift, turn and flip, with the labels following."""
 
+from __future__ import annotations
+
 import math
 
 import cv2
@@ -24,7 +26,7 @@ def random_view(rng: np.random.Generator, targets: Targets, size: Size, strength
     chosen = targets.select(rng.integers(len(targets.boxes))) if len(targets.boxes) else None
     if chosen and kind < 0.14 and np.isfinite(chosen.keypoints[_ENDS[0]]).all():
         return _view_to_tip(rng, chosen)
-    scale = math.exp(rng.uniform(math.log(0.55 if kind < 0.7 else 0.85), math.log(1.35)))
+    scale = math.exp(rng.uniform(math.log(0.55 if 0.45 < kind < 0.57 else 0.85), math.log(1.35)))
     centre: Floats = np.full(2, 0.5)
     target = 0.5 + rng.uniform(-0.15, 0.15, 2)
     if kind < 0.45:
@@ -34,7 +36,7 @@ def random_view(rng: np.random.Generator, targets: Targets, size: Size, strength
             else np.tile(rng.uniform(0.3, 0.7, 2), 2) + np.array([0, 0, 0.1, 0.1])
         )
         scale = max(scale, min(rng.uniform(1.3, 2.8), 0.55 / float((box[2:] - box[:2]).max())))
-        centre, target = (box[:2] + box[2:]) / 2, rng.uniform(0.1, 0.9, 2)
+        centre, target = (box[:2] + box[2:]) / 2, rng.uniform(0.15, 0.85, 2)
     squeeze = math.exp(rng.uniform(-0.16, 0.14))
     angle = math.radians(rng.normal(0, 12 if rng.random() < 0.25 else 4))
     if rng.random() < 0.4 * strength:

@@ -9,7 +9,7 @@ import numpy as np
 
 from surgtool_detector.core.geometry import resize, size_of
 from surgtool_detector.core.records import KEYPOINTS, Floats, Picture
-from surgtool_detector.synthetic.paint import noise
+from surgtool_detector.synthetic.paint import noise, pick
 from surgtool_detector.training.augment.cutouts import Cutout
 from surgtool_detector.training.augment.geometric import is_labelled
 from surgtool_detector.training.targets import Targets
@@ -17,7 +17,7 @@ from surgtool_detector.training.targets import Targets
 Rng = np.random.Generator
 MAX_SLANT = np.radians(78)
 """A shaft steeper than this has no clear side."""
-SPANS = 0.13, 0.62
+SPANS = 0.15, 0.65
 """The shortest and longest wrist and jaws, as shares of the picture's width."""
 _JAW1, _WRIST = KEYPOINTS.index('jaw1'), KEYPOINTS.index('wrist')
 
@@ -29,10 +29,10 @@ def paste_instruments(
     size, first = np.array(size_of(picture)), int(rng.integers(2))
     span = size[0] * np.exp(rng.uniform(*np.log(SPANS)))
     if rng.random() < 0.25:
-        _add_decoy(picture, cutouts[rng.integers(len(cutouts))], span, rng)
+        _add_decoy(picture, pick(rng, cutouts), span, rng)
     count = 1 if len(targets.labels) else rng.choice([1, 2, 3], p=[0.15, 0.55, 0.3])
     for number in range(count):
-        cutout, side = cutouts[rng.integers(len(cutouts))], (first + number) % 2
+        cutout, side = pick(rng, cutouts), (first + number) % 2
         matrix = _placement(cutout, side, span * np.exp(rng.normal(0, 0.2)), size, rng)
         layer = _warped(_recoloured(cutout, picture, rng), matrix, size)
         points = cutout.targets.keypoints @ matrix[:, :2].T + matrix[:, 2]
@@ -65,7 +65,7 @@ def _placement(cutout: Cutout, side: int, span: float, size: Floats, rng: Rng) -
     shape = scale * np.array([rng.uniform(0.8, 1.15), rng.uniform(0.85, 1.2) * rng.choice([-1, 1])])
     linear = np.column_stack([ahead, (-ahead[1], ahead[0])]) * shape
     shift = rng.uniform(0.08, 0.92, 2) * size - linear @ cutout.outline.mean(0)
-    if not cutout.has_shaft or rng.random() < 0.15:
+    if not cutout.has_shaft or rng.random() < 0.12:
         # Draw it back until the end that was cut off is out of the picture, and often further.
         section = np.flatnonzero(cutout.sprite[:, 0, 3] > 30)
         ends = np.outer(section[[0, -1]] if len(section) else [0, 0], linear[:, 1]) + shift
@@ -85,14 +85,14 @@ def _recoloured(cutout: Cutout, picture: Picture, rng: Rng) -> np.ndarray:
     gain *= np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3))
     saturation, mixing = rng.uniform(0.3, 1.2), np.eye(4)
     mixing[:3, :3] = gain[:, None] * (saturation * np.eye(3) + (1 - saturation) / 3)
-    sprite = cv2.transform(cutout.sprite, mixing)
+    sprite: np.ndarray = cv2.transform(cutout.sprite, mixing)
     if cutout.has_shaft and rng.random() < 0.35:
         end = max(1, int(cutout.targets.keypoints[0, _WRIST, 0]))
         tint = np.exp(rng.normal(0, 0.45) + rng.normal(0, 0.06, 3))
         sprite[:, :end] = cv2.transform(sprite[:, :end], np.diag([*tint, 1]))
     if rng.random() < 0.2:
         blood = (noise(rng, size_of(sprite), (7, 4)) + rng.uniform(-0.5, 0.8)).clip(0, 1)
-        sprite[..., :3] = sprite[..., :3] * (1 - blood[..., None] * np.float32([0.3, 0.75, 0.75]))
+        sprite[..., :3] = sprite[..., :3] * (1 - blood[..., None] * np.array([0.3, 0.75, 0.75]))
     return sprite
 
 
@@ -120,7 +120,7 @@ def _tissue_over(point: Floats, radius: float, size: Floats, rng: Rng) -> np.nda
 def _blend(picture: Picture, layer: np.ndarray, alpha: np.ndarray, rng: Rng) -> None:
     if rng.random() < 0.6:
         shadow = np.roll(cv2.blur(alpha[::4, ::4], (7, 7)), rng.integers(-3, 5, 2), (0, 1))
-        light = cv2.convertScaleAbs(shadow, alpha=-rng.uniform(0.1, 0.6), beta=255)
+        light: np.ndarray = cv2.convertScaleAbs(shadow, alpha=-rng.uniform(0.1, 0.6), beta=255)
         light = resize(cv2.cvtColor(light, cv2.COLOR_GRAY2RGB), size_of(picture))
         cv2.multiply(picture, light, picture, 1 / 255)
     weight = alpha * np.float32(1 / 255)

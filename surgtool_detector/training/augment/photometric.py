@@ -48,13 +48,15 @@ def swap_background(picture: Picture, targets: Targets, background: Picture, rng
     )
     value: np.ndarray = cv2.medianBlur(np.ascontiguousarray(small[..., 2]), 5)
     bright = value > rng.uniform(0.5, 0.65) * np.percentile(value[::4, ::4], 90)
-    if not bright.any() or np.median(small[::2, ::2, 1][bright[::2, ::2]]) > 90:
+    if not bright.any() or np.median(small[::2, ::2, 1][bright[::2, ::2]]) > 60:
         return picture
     # Highlights on metal are small; the bench is wide.
     mask = cv2.morphologyEx(bright.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     wide = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
     for x1, y1, x2, y2 in (targets.boxes * (mask.shape[::-1] * 2)).astype(int):
         mask[y1:y2, x1:x2] = wide[y1:y2, x1:x2]
+        if wide[y1 : y2 + 1, x1 : x2 + 1].mean() > 0.55:  # The instrument is bright too.
+            return picture
     weight = cv2.resize(cv2.blur(mask.astype(np.float32), (2, 2)), size)
     lift = (np.arange(256) / 255) ** rng.uniform(0.45, 1) * rng.uniform(1, 1.8)
     brighter = cv2.LUT(picture, (255 * lift.clip(0, 1)).astype(np.uint8))
@@ -113,7 +115,7 @@ def relight(picture: Picture, rng: Rng) -> Picture:
 
 
 def degrade(picture: Picture, rng: Rng) -> Picture:
-    """Add what lenses, sensors and recorders do: blur, interlacing, compression, noise and borders."""
+    """Add what cameras and recorders do: blur, interlacing, compression, noise and borders."""
     height, width = picture.shape[:2]
     kind = rng.random()
     if kind < 0.2:

@@ -1,4 +1,4 @@
-"""The losses of the skeleton: where each point is, whether it can be seen, and how far off it is."""
+"""The skeleton's losses: where each point is, whether it can be seen, and how far off it is."""
 
 from collections.abc import Sequence
 
