@@ -1,17 +1,14 @@
 """The metrics of the skeleton: which points were published, and how far off they lie."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from surgtool_detector.core.records import KEYPOINTS, Floats
+from surgtool_detector.core.records import KEYPOINTS, REGION_90, Floats
 from surgtool_detector.evaluation.matching import Indices, Matches
 
 TOLERANCES = {'tip': 0.025, 'jaw1': 0.025, 'jaw2': 0.025, 'hinge': 0.0375, 'wrist': 0.0375}
 """The largest error that counts as a hit, as a fraction of the picture's width."""
-REGION_90 = math.sqrt(-2 * math.log(0.1))
-"""The radius that holds 90% of a round Gaussian in two dimensions, in sigmas: 2.146."""
 
 TIP, _WRIST, _SHAFT = map(KEYPOINTS.index, ('tip', 'wrist', 'shaft'))
 _JAWS = [KEYPOINTS.index('jaw1'), KEYPOINTS.index('jaw2')]
@@ -52,6 +49,8 @@ class KeypointErrors:
         self.has_sigma = self.published & (detected[..., 2] > 0)
         self.has_sigma[:, _SHAFT] = False  # A label may put it anywhere along the shaft.
         self.covered = self.has_sigma & (self.error <= REGION_90 * detected[..., 2])
+        self.in_sigmas = self.error[self.has_sigma] / detected[self.has_sigma][:, 2]
+        """A flat list of the errors, each over its sigma."""
 
     def metrics(self, labels: Indices) -> dict[str, Any]:
         """Return each point's metrics for the labels with these indices."""

@@ -52,7 +52,7 @@ def _keypoints(
         if chance >= MIN_VISIBILITY
         and (name == 'shaft' or (0 <= x - left <= width and 0 <= y - top <= height))
     }
-    limit = info.max_sigma * width
+    limit = info.max_sigma * info.sigma_scale * width
     seen = {
         name: point
         for name, point in visible.items()

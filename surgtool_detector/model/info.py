@@ -38,7 +38,7 @@ class ModelInfo:
     sigma_scale: float = 1.0
     """The factor on the network's sigmas that made them true on the validation set."""
     max_sigma: float = 0.02
-    """Jaws and tips that are less sure than this share of the picture's width count as unseen."""
+    """A jaw or tip whose unscaled sigma is over this share of the picture's width is unseen."""
     trained_on: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

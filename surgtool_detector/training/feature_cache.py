@@ -21,8 +21,8 @@ class FeatureCache:
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
         """Return `encode(images)`."""
-        features = torch.stack([self._features(image) for image in images])
-        return features.float().permute(0, 3, 1, 2)
+        features = torch.stack([self._features(image).float() for image in images])
+        return features.permute(0, 3, 1, 2)
 
     def _features(self, image: Tensor) -> Tensor:
         key = hash(image.byte().numpy().tobytes())

@@ -15,21 +15,21 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.progress import progress
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.weights import save_model
-from surgtool_detector.training import plots
+from surgtool_detector.training import plots, precision
 from surgtool_detector.training.checkpoint import RunFolder, TrainState
 from surgtool_detector.training.dataset import TrainingSet
 from surgtool_detector.training.distributed import World
 from surgtool_detector.training.recipes import Losses, Recipe, Stage
 from surgtool_detector.training.targets import Targets
-from surgtool_detector.training.validation import CALIBRATED, Validator
+from surgtool_detector.training.validation import CALIBRATED, Validator, merit
 
 EMA_SPAN = 0.05
 """The moving average of the weights remembers about this share of the steps so far."""
 REPORTS = 10
 """Per stage, and at most one per epoch."""
 CHECKPOINT_SECONDS = 60
-AP_NOISE = 0.02
-"""An earlier model is kept only while it beats the latest by more than this much AP."""
+NOISE = 0.02
+"""An earlier model is kept only while it beats the latest by more than this much `merit`."""
 
 Entry = dict[str, Any]
 """One report in a run's history."""
@@ -50,6 +50,7 @@ class Trainer:
         self.model, self._world, self._seed = model, world, seed
         self.ema = copy.deepcopy(model).eval().requires_grad_(False)
         self._initial = copy.deepcopy(self.ema)
+        precision.exempt_slow_layers(model)
 
     def fit(
         self,
@@ -91,7 +92,7 @@ class Trainer:
                 base = group.setdefault('initial_lr', group['lr'])
                 group['lr'] = base * stage.schedule(step / total, step / steps_per_epoch)
             pictures, *fields = (x.to(device, non_blocking=True) for x in (pictures, *targets))
-            with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+            with precision.autocast(device):
                 losses = objective(pictures, Targets(*fields))
             stage.optimiser.zero_grad()
             torch.stack(list(losses.values())).sum().backward()
@@ -134,8 +135,8 @@ class Trainer:
     ) -> Entry:
         """Validate, and keep the model unless an earlier one was clearly better."""
         metrics, epochs = validate(self.ema) if validate else {}, dataset.config.epochs
-        best = max((entry['validation'].get('ap') or 0 for entry in state.history), default=0)
-        kept = bool(validate and (not validate.can_choose or metrics['ap'] >= best - AP_NOISE))
+        best = max((merit(entry['validation']) for entry in state.history), default=0)
+        kept = bool(validate and (not validate.can_choose or merit(metrics) >= best - NOISE))
         if kept:
             chosen = {key: metrics[key] for key in CALIBRATED if key in metrics}
             self.ema.info = replace(self.ema.info, **chosen)
@@ -179,10 +180,3 @@ def _ema_update(
         torch._foreach_copy_(*counters)
 
     return update
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware computes in it. Emulated, it is slower than float32."""
-    if device.type == 'cuda':
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.cpu._is_amx_tile_supported()

@@ -149,6 +149,7 @@ def _print_entry(entry: dict[str, Any]) -> None:
 
 def _figures(figures: dict[str, Any]) -> str:
     names = {'ap50': 'AP50', 'ap': 'AP50:95', 'precision': 'precision', 'recall': 'recall'}
+    names |= {key: key.replace('_', ' ') for key in ('tips_hit', 'tips_off') if key in figures}
     parts = [f'{text} {100 * (figures[key] or 0):.1f}' for key, text in names.items()]
     if figures['tip_error'] is not None:
         parts.append(f'tip error {figures["tip_error"]:.1f} px')

@@ -51,7 +51,11 @@ def cut_out(picture: Picture, mask: np.ndarray, label: Detection) -> Cutout | No
         return None
     own = mask == np.bincount(near[near > 0]).argmax()
     ys, xs = np.nonzero(own)
-    if any(np.abs(xs + 1j * ys - points[n]).min() > 0.012 * width for n in ('jaw1', 'jaw2') if n in points):
+    if any(
+        np.abs(xs + 1j * ys - points[n]).min() > 0.012 * width
+        for n in ('jaw1', 'jaw2')
+        if n in points
+    ):
         return None  # The mask stops short of a jaw's end.
     pixels = xs + 0.5 + 1j * (ys + 0.5)
     at_edge = (np.minimum(xs, width - 1 - xs) < 4) | (np.minimum(ys, height - 1 - ys) < 4)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from torch import nn
 from torch.optim import AdamW
 
 from surgtool_detector.core.errors import SurgtoolError
@@ -19,13 +20,12 @@ def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool)
     fine_tuning = bool(config.start_from) and not config.full
     pretrained = bool(config.start_from) or config.encoder != 'none'
     rate = (*config.learning_rates, 2e-4 if fine_tuning else 2e-3)[0]
-    # ImageNet's first layers suit any rig, and they would take a third of the training time.
     stages = model.pretrained_stages() if pretrained else []
     encoder = {parameter for stage in stages for parameter in stage.parameters()}
-    frozen = [
-        *stages[:1],
-        *([model.get_submodule('encoder')] if model.info.traits.frozen_encoder else []),
-    ]
+    # ImageNet's first layers and 5 x 5 filters suit any rig, and would take half the time.
+    frozen = [*stages[:1], *filter(_is_wide_depthwise, model.hourglass.modules() if stages else ())]
+    if model.info.traits.frozen_encoder:
+        frozen.append(model.get_submodule('encoder'))
     if not model.info.keypoints and model.info.traits.skeleton:
         frozen += [
             model.part_head,
@@ -60,3 +60,7 @@ def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool)
     return Recipe(
         [stage], samples=160_000, generated=0.27, augmentation_strength=1.0, balanced=True
     )
+
+
+def _is_wide_depthwise(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.kernel_size[0] > 3
