@@ -30,7 +30,8 @@ def check_engine(engine: Engine, model: Cascade) -> None:
         frame = Scene(seed, size).frame(0)[0]
         (got, heatmaps), (wanted, wanted_heat) = engine(frame, 0), plain(frame, 0)
         alike = np.ones((len(wanted.scores), len(got.scores)), bool)
-        for name, values in wanted.named().items():
+        for name in wanted.named().keys() & TOLERANCES.keys():
+            values = getattr(wanted, name)
             gaps = np.abs(values[:, None] - getattr(got, name)).reshape(*alike.shape, -1)
             alike &= (gaps <= TOLERANCES[name]).all(2) & np.isfinite(gaps).all()
         # A user's model may be unsure of these scenes, and then its best candidate serves.

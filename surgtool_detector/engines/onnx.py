@@ -59,15 +59,22 @@ def export_halves(model: Cascade) -> tuple[bytes, bytes]:
 
 
 def export_cascade(model: Cascade, size: Size, path: Path) -> None:
-    """Write the whole cascade for frames of `size`, with fixed shapes and boxes in pixels."""
+    """Write the whole cascade for frames of `size`, in pixels, with NaN for points not seen."""
 
     def detect(frame: Tensor) -> dict[str, Tensor]:
         found, heatmaps = model(frame)
         pixels = found.boxes.new_tensor(size)
         outputs = {'scores': found.scores, 'classes': found.labels}
         outputs['boxes'] = found.boxes * pixels.repeat(2)
-        if model.info.has_tips:
-            outputs['tips'] = found.keypoints[:, model.info.keypoints.index('tip')] * pixels
+        if found.keypoints is not None:
+            points = found.keypoints * pixels
+            if found.seen is not None:
+                points = torch.where(found.seen[..., None], points, torch.nan)
+                outputs |= {'keypoints': points, 'sigmas': found.sigmas * pixels.prod().sqrt()}
+            if model.info.has_tips:
+                outputs['tips'] = points[:, model.info.keypoints.index('tip')]
+        if found.tools is not None:
+            outputs['tools'] = found.tools
         return outputs | {'heatmaps': heatmaps}
 
     proto = to_onnx(model, detect, {'frame': _blank(size)})

@@ -7,13 +7,9 @@ from surgtool_detector.core.records import TOOLS, Box, Detection, Keypoint
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.records import Predictions
 
-MIN_VISIBILITY = 0.5
 MIN_TOOL_CHANCE = 0.4
-JOINT_SIGMA = 2.5
-"""The hinge, wrist and shaft may be this many times as unsure as the model's `max_sigma`."""
 BOX_SIGMA = 0.053
 """In box diagonals: the measured error of the tip of a model that gives no sigma."""
-_JAWS = ('jaw1', 'jaw2')
 
 
 def to_detections(
@@ -43,36 +39,12 @@ def _keypoints(
         return {
             name: Keypoint(x, y, sigma) for name, (x, y) in zip(info.keypoints, places, strict=True)
         }
-    left, top, width, height = region
-    sigmas = (predictions.sigmas[index] * math.sqrt(width * height)).tolist()
-    chances = predictions.visibility[index].tolist()
-    visible = {
-        name: Keypoint(x, y, sigma)
-        for name, (x, y), sigma, chance in zip(info.keypoints, places, sigmas, chances, strict=True)
-        if chance >= MIN_VISIBILITY
-        and (name == 'shaft' or (0 <= x - left <= width and 0 <= y - top <= height))
-    }
-    limit = info.max_sigma * info.sigma_scale * width
-    seen = {
-        name: point
-        for name, point in visible.items()
-        if point.sigma <= limit * (1 if name in ('tip', *_JAWS) else JOINT_SIGMA)
-    }
-    if set(_JAWS) <= set(info.keypoints):
-        _agree_on_jaws(seen, visible)
-    if (shaft := seen.pop('shaft', None)) and 'wrist' in seen:
+    sigmas = (predictions.sigmas[index] * math.sqrt(region[2] * region[3])).tolist()
+    points = zip(info.keypoints, places, sigmas, predictions.seen[index].tolist(), strict=True)
+    seen = {name: Keypoint(x, y, sigma) for name, (x, y), sigma, is_seen in points if is_seen}
+    if shaft := seen.pop('shaft', None):
         seen |= _shaft_in_view(seen['wrist'], shaft, region)
-    return {name: seen[name] for name in info.keypoints if name in seen}
-
-
-def _agree_on_jaws(seen: dict[str, Keypoint], visible: dict[str, Keypoint]) -> None:
-    """The tip is midway between the jaws, so it is seen exactly where both are."""
-    if 'tip' in seen and all(jaw in visible for jaw in _JAWS):
-        seen |= {jaw: visible[jaw] for jaw in _JAWS}
-        return
-    seen.pop('tip', None)
-    if all(jaw in seen for jaw in _JAWS):
-        del seen[max(_JAWS, key=lambda jaw: seen[jaw].sigma)]
+    return seen
 
 
 def _shaft_in_view(wrist: Keypoint, shaft: Keypoint, region: Region) -> dict[str, Keypoint]:

@@ -37,8 +37,8 @@ class ModelInfo:
     threshold: float = 0.5
     sigma_scale: float = 1.0
     """The factor on the network's sigmas that made them true on the validation set."""
-    max_sigma: float = 0.02
-    """A jaw or tip whose unscaled sigma is over this share of the picture's width is unseen."""
+    max_sigma: float = 0.023
+    """A jaw or tip whose unscaled sigma is over this, in `Predictions`' unit, is unseen."""
     trained_on: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -29,6 +29,8 @@ class Predictions(NamedTuple):
     """(N, P), as fractions of the geometric mean of the picture's sides."""
     visibility: Array = None
     """(N, P): the chance that each point can be seen."""
+    seen: Array = None
+    """(N, P) booleans: the points that may be published."""
     tools: Array = None
     """(N, T): the chance of each of `TOOLS`."""
 

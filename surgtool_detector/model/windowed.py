@@ -14,6 +14,7 @@ from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.keypoint_net import GRID, SkeletonVgg
 from surgtool_detector.model.ops import cell_centres, find_peaks, nms
 from surgtool_detector.model.records import Candidates, Predictions
+from surgtool_detector.model.visibility import seen_points
 
 WINDOW_SCALE = 1.6
 """A window's long side, over its box's."""
@@ -110,9 +111,10 @@ class WindowedCascade(Cascade):
         if self.info.tools:
             found = found._replace(tools=placed.tools.softmax(1))
         if self.info.keypoints:
-            sigmas = placed.sigmas * self.info.sigma_scale
+            sigmas, visibility = placed.sigmas * self.info.sigma_scale, placed.visibility.sigmoid()
+            seen = seen_points(placed.keypoints, sigmas, visibility, self.info)
             found = found._replace(
-                keypoints=placed.keypoints, sigmas=sigmas, visibility=placed.visibility.sigmoid()
+                keypoints=placed.keypoints, sigmas=sigmas, visibility=visibility, seen=seen
             )
         return found
 

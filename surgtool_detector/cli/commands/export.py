@@ -18,7 +18,7 @@ def export(
     size: Annotated[str, typer.Option(help="The frames' WIDTHxHEIGHT.")] = '640x480',
     weights: Weights = None,
 ) -> None:
-    """Write the whole cascade, from an 8-bit frame to boxes, as one ONNX file."""
+    """Write the whole cascade, from an 8-bit frame to boxes and points, as one ONNX file."""
     sides = re.fullmatch(r'([1-9]\d*)[xX]([1-9]\d*)', size)
     if not sides or max(map(int, sides.groups())) > MAX_SIDE:
         raise SurgtoolError(f'--size {size}: write WIDTHxHEIGHT, each from 1 to {MAX_SIDE}')
