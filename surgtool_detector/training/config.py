@@ -47,6 +47,8 @@ class TrainConfig:
     background: Sequence[Path] = ()
     mirror: Sequence[str] = ()
     threshold: float | None = None
+    calibrate: bool = True
+    """Whether the validation labels are true enough to set the threshold and the sigmas by."""
     seed: int = 0
     device: str = 'auto'
     workers: int | None = None

@@ -39,7 +39,8 @@ def read_splits(config: TrainConfig, base: ModelInfo | None) -> Splits:
     train, val = hold_out(labels.frames)
     if config.val:
         train = labels.frames
-        val = read_labels(config.val, config.rename, 'val', (*labels.classes, *known)).frames
+        spellings = (*labels.classes, *known)
+        val = read_labels(config.val, config.rename, 'val', spellings, check_map=False).frames
     if not any(frame.instruments for frame in train):
         raise SurgtoolError(f'{config.labels[0]}: no instrument is labelled in the training frames')
     if config.val and (unknown := _classes(val) - {*labels.classes, *known}):

@@ -41,7 +41,8 @@ class Validator:
             self.frames.append(frame)
             self._widths.append(picture.shape[1])
             self._pictures.append(picture)
-        self.can_choose = len(self.frames) >= ENOUGH_TO_CHOOSE
+        self._calibrate = config.calibrate
+        self.can_choose = config.calibrate and len(self.frames) >= ENOUGH_TO_CHOOSE
 
     def __call__(self, model: Cascade) -> dict[str, Any]:
         """Return the headline metrics and the threshold that they were taken at, if any."""
@@ -60,7 +61,7 @@ class Validator:
         if model.info.has_tips:
             headline |= {'tips_hit': tips['hit_rate'], 'tips_off': tips['off_rate']}
         errors = KeypointErrors(matches).in_sigmas
-        if model.info.traits.skeleton and len(errors) >= ENOUGH_POINTS:
+        if self._calibrate and model.info.traits.skeleton and len(errors) >= ENOUGH_POINTS:
             excess = float(np.percentile(errors, 90)) / REGION_90
             headline['sigma_scale'] = round(model.info.sigma_scale * excess, 3)
         return headline

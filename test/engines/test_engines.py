@@ -17,7 +17,7 @@ from surgtool_detector.engines.cpu import openvino
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.engines.folding import folded
 from surgtool_detector.inference.decoding import to_detections
-from surgtool_detector.model.info import DEFAULT_WEIGHTS
+from surgtool_detector.model.info import DEFAULT_WEIGHTS, SHIPPED
 from surgtool_detector.model.records import Predictions
 from surgtool_detector.model.weights import load_model
 from surgtool_detector.synthetic import Scene
@@ -43,17 +43,21 @@ def assert_like_plain_torch(engine, model, sizes=((640, 480), (512, 384), (854, 
             for want in to_detections(plain[0], model.info, (0, 0, *size), 0.4):
                 got = min(found, key=lambda d: np.abs(np.subtract(d.box, want.box)).max())
                 assert got.instrument == want.instrument
-                assert (*got.box, *got.tip) == pytest.approx((*want.box, *want.tip), abs=1)
+                assert got.box == pytest.approx(want.box, abs=1)
+                assert len(got.keypoints.keys() ^ want.keypoints.keys()) <= 1
+                for name in got.keypoints.keys() & want.keypoints.keys():
+                    assert got.keypoints[name] == pytest.approx(want.keypoints[name], abs=1)
                 assert got.score == pytest.approx(want.score, abs=0.02)
                 compared += 1
     assert compared >= 3 * len(sizes)
 
 
 @pytest.mark.parametrize('device', ['cpu', pytest.param('cuda:0', marks=needs_gpu)])
+@pytest.mark.parametrize('name', ['default', 'large'])
 @pytest.mark.slow
-def test_the_tuned_engine_gives_the_plain_models_boxes(model, device):
-    engine = open_engine(DEFAULT_WEIGHTS, device)
-    assert_like_plain_torch(engine, model)
+def test_the_tuned_engine_gives_the_plain_models_points(name, device):
+    engine = open_engine(SHIPPED[name], device)
+    assert_like_plain_torch(engine, load_model(SHIPPED[name]))
     found, heatmaps = engine(Scene().frame(0)[0], 0.01)
     first = [*found.named().values(), heatmaps]
     kept = [array.copy() for array in first]
@@ -70,12 +74,13 @@ def test_the_network_that_the_gpu_runs_gives_them_too(model):
     check_engine(EagerEngine(half), model)
 
 
+@pytest.mark.parametrize(('name', 'cells'), [('default', (48, 64)), ('large', (36, 48))])
 @pytest.mark.slow
-def test_that_network_is_one_graph_that_never_waits_for_the_gpu(model):
-    half = folded(model, torch.float16).to('meta')  # Reading a value back would raise.
+def test_that_network_is_one_graph_that_never_waits_for_the_gpu(name, cells):
+    half = folded(load_model(SHIPPED[name]), torch.float16).to('meta')  # Reading a value raises.
     frame = torch.empty(480, 640, 3, dtype=torch.uint8, device='meta')
     found, heatmaps = torch.compile(half, fullgraph=True, backend='eager')(frame)
-    assert (found.boxes.shape, heatmaps.shape) == ((8, 4), (2, 48, 64))
+    assert (found.boxes.shape, heatmaps.shape) == ((8, 4), (2, *cells))
     assert found.boxes.dtype == heatmaps.dtype == torch.float32
 
 
@@ -108,8 +113,12 @@ def test_the_exported_file_gives_them_too(model, tmp_path):
 
     def engine(frame, _):
         out = compiled({'frame': frame})
-        boxes, tips = out['boxes'] / ((854, 480) * 2), out['tips'][:, None] / (854, 480)
-        return Predictions(out['scores'], out['classes'], boxes, tips), out['heatmaps']
+        boxes, points = out['boxes'] / ((854, 480) * 2), out['keypoints'] / (854, 480)
+        np.testing.assert_array_equal(out['tips'], out['keypoints'][:, 0])
+        sigmas, seen = out['sigmas'] / np.sqrt(854 * 480), np.isfinite(points).all(2)
+        assert not seen.all()  # Most of the candidates are bare background.
+        found = Predictions(out['scores'], out['classes'], boxes, points, sigmas, seen=seen)
+        return found._replace(tools=out['tools']), out['heatmaps']
 
     assert_like_plain_torch(engine, model, sizes=[(854, 480)])
 

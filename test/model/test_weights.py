@@ -92,7 +92,7 @@ def altered(path, tensors=None, **fields):
         (lambda path: altered(path, preset='huge'), "unknown preset 'huge'"),
         (lambda path: altered(path, input_size=[99999, 384]), 'input sizes'),
         (lambda path: altered(path, classes=['left', 'right', 'up']), 'do not fit'),
-        (lambda path: altered(path, {'box_net.head.bias': torch.full([14], torch.nan)}), 'NaN'),
+        (lambda path: altered(path, {'hourglass.head.bias': torch.full([6], torch.nan)}), 'NaN'),
     ],
 )
 def test_a_bad_file_gets_one_line_with_its_path_and_the_cause(tmp_path, make, cause):

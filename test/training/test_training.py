@@ -70,7 +70,7 @@ def test_both_stages_learn(brief, tmp_path):
         replace(brief, labels=[many], epochs=[40], batch=[8], generated=0), history.append
     )
     first, last = history[0]['losses'], history[-1]['losses']
-    for loss in ('heat', 'coarse', 'box', 'tip'):
+    for loss in ('heat', 'coarse', 'box', 'points'):
         assert last[loss] < 0.85 * first[loss], loss
     assert outcome.after['ap50'] > 0.3
     assert outcome.after['tip_error'] < 20

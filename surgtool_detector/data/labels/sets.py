@@ -43,12 +43,14 @@ def read_labels(
     rename: Mapping[str, str] | None = None,
     split: str = 'train',
     known: Sequence[str] = (),
+    check_map: bool = True,
 ) -> LabelSet:
     """Read label files or data sets.
 
     `rename` maps classes to new names, and a file's points to POINT or CLASS.POINT; '' leaves one
     out. Names that differ only in case are one class, spelled as in `known` if it is there. `split`
     picks the part of a data set that has several: a YOLO data.yaml, or a VOC folder with lists.
+    `check_map` warns of a name in `rename` that no label has.
     """
     points, sets = PointMap(rename), {}
     for path in map(Path, paths):
@@ -56,7 +58,7 @@ def read_labels(
         points.warn_of_left_out(path)
     classes, of_classes = _classes(chain.from_iterable(sets.values())), {}
     for old, new in (rename or {}).items():
-        if not (points.is_part(old) or class_key(old) in map(class_key, classes)):
+        if check_map and not (points.is_part(old) or class_key(old) in map(class_key, classes)):
             log.warning(
                 f'--map: no label has the class or point {old}; classes: {", ".join(classes)}'
             )

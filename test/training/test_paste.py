@@ -1,0 +1,59 @@
+"""An instrument that is cut out and pasted keeps its labels on its own pixels."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from surgtool_detector import Detection, SurgtoolError
+from surgtool_detector.core.records import Keypoint
+from surgtool_detector.training.augment.cutouts import cut_out, read_mask
+from surgtool_detector.training.augment.paste import paste_instruments
+from surgtool_detector.training.targets import NO_TARGETS
+
+POINTS = {
+    'tip': (340, 230),
+    'jaw1': (345, 210),
+    'jaw2': (335, 250),
+    'hinge': (260, 210),
+    'wrist': (180, 190),
+    'shaft': (20, 150),
+}
+LABEL = Detection('left', (175, 175, 357, 262), {n: Keypoint(*p) for n, p in POINTS.items()})
+
+
+def drawn(jaws=('jaw1', 'jaw2')):
+    mask = np.zeros((480, 640), np.uint8)
+    cv2.line(mask, (-20, 140), POINTS['hinge'], 1, 30)
+    for jaw in jaws:
+        cv2.line(mask, POINTS['hinge'], POINTS[jaw], 1, 24)
+    return 200 * mask[..., None].repeat(3, 2), mask
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6))
+def test_pasted_points_lie_on_the_instrument_and_its_side_follows_the_shaft(seed):
+    cutout, blank = cut_out(*drawn(), LABEL), np.zeros((384, 512, 3), np.uint8)
+    rng = np.random.default_rng(seed)
+    picture, targets = paste_instruments(blank, NO_TARGETS, [cutout], [0, 1], rng)
+    lit = cv2.dilate(picture.max(2), np.ones((5, 5), np.uint8))
+    for each in targets.detections(['left', 'right'], (512, 384)):
+        points = each.keypoints
+        for name in points.keys() & {'jaw1', 'jaw2', 'hinge'}:
+            assert lit[int(points[name].y), int(points[name].x)] > 0
+        assert ('tip' in points) == ({'jaw1', 'jaw2'} <= set(points))
+        if {'shaft', 'wrist'} <= set(points):
+            assert (points['shaft'].x < points['wrist'].x) == (each.instrument == 'left')
+
+
+def test_a_mask_that_lacks_a_jaw_gives_no_cutout():
+    assert cut_out(*drawn(['jaw1']), LABEL) is None
+
+
+def test_a_mask_of_another_size_is_refused(tmp_path):
+    picture, mask = drawn()
+    assert read_mask(tmp_path, tmp_path / 'a.jpg', picture) is None
+    cv2.imwrite(str(tmp_path / 'a.png'), mask[:100])
+    with pytest.raises(SurgtoolError, match='same size'):
+        read_mask(tmp_path, tmp_path / 'a.jpg', picture)
