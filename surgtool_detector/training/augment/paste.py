@@ -121,7 +121,7 @@ def _blend(picture: Picture, layer: np.ndarray, alpha: np.ndarray, rng: Rng) -> 
     if rng.random() < 0.6:
         shadow = np.roll(cv2.blur(alpha[::4, ::4], (7, 7)), rng.integers(-3, 5, 2), (0, 1))
         light: np.ndarray = cv2.convertScaleAbs(shadow, alpha=-rng.uniform(0.1, 0.6), beta=255)
-        light = resize(cv2.cvtColor(light, cv2.COLOR_GRAY2RGB), size_of(picture))
+        light = resize(np.dstack([light] * 3), size_of(picture))
         cv2.multiply(picture, light, picture, 1 / 255)
     weight = alpha * np.float32(1 / 255)
     picture[:] = cv2.blendLinear(
