@@ -31,6 +31,7 @@ setup(
     ],
     # Beside ROS, pip keeps any library of the system's that these allow, however old.
     install_requires=[
+        'av>=17.1',  # For a stream's index_entries.
         'huggingface_hub>=0.24',
         'jinja2>=3.0',
         'matplotlib>=3.6',  # For the setting text.parse_math.

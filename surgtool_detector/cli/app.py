@@ -3,9 +3,11 @@
 import logging
 import pkgutil
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from surgtool_detector import __version__
 from surgtool_detector.cli import commands
 
 app = typer.Typer(
@@ -16,8 +18,21 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f'surgtool {__version__}')
+        raise typer.Exit
+
+
 @app.callback()
-def _start() -> None:
+def _start(
+    version: Annotated[
+        bool,
+        typer.Option(
+            '--version', callback=_print_version, is_eager=True, help='Print the version.'
+        ),
+    ] = False,
+) -> None:
     """Find surgical instruments in endoscope images."""
     logging.basicConfig(format='surgtool: %(message)s')
 

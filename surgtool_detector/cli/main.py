@@ -1,6 +1,7 @@
 """The `surgtool` entry point."""
 
 import sys
+from io import TextIOWrapper
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.ros.dependencies import explain
@@ -8,6 +9,8 @@ from surgtool_detector.ros.dependencies import explain
 
 def main() -> None:
     """Run the command line, turning each fault that the user can mend into one line."""
+    if isinstance(sys.stdout, TextIOWrapper):  # A file's name need not be valid text.
+        sys.stdout.reconfigure(errors='backslashreplace')
     try:
         from surgtool_detector.cli.app import app
 

@@ -2,7 +2,7 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,9 @@ class Timeline:
         self.stuck = 0
         """How many frames have the stamp of the one before."""
 
-    def add(self, source: Path, stamps: Sequence[int]) -> None:
-        """Add all of a source's frames."""
-        for index, stamp in enumerate(stamps):
+    def add(self, source: Path, stamps: Mapping[int, int]) -> None:
+        """Add all of a source's frames, given their stamps by index."""
+        for index, stamp in stamps.items():
             places = self._places.setdefault(stamp, [])
             if places and (other := self.keys[places[0]][0]) != source:
                 raise SurgtoolError(
@@ -44,7 +44,7 @@ class Timeline:
                 )
             places.append(len(self.keys))
             self.keys.append((source, index))
-        self.stuck += sum(before == after for before, after in pairwise(stamps))
+        self.stuck += sum(before == after for before, after in pairwise(stamps.values()))
 
     def frame_for(self, topic: str, stamp: int) -> Key | None:
         """The frame that a topic's next message is for: the next with its stamp, or the last."""
@@ -70,7 +70,7 @@ def add_from_bag(
         source = open_source(source_path, topic)
         stamps = source.stamps()
         timeline.add(source_path, stamps)
-        unread = [index for index in indices if index >= len(stamps)]
+        unread = [index for index in indices if index not in stamps]
         check_unread(source, unread)
         predictions.unread.update((source_path, index) for index in unread)
     count = bag.counts[boxes_topic]

@@ -13,12 +13,13 @@ from typing import Any
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
 from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
-from surgtool_detector.data.bags.reader import is_bag
+from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.labels import LabelSet, read_labels
 from surgtool_detector.data.labels.parsing import class_key
 from surgtool_detector.data.labels.pictures import by_source, frame_widths
 from surgtool_detector.data.labels.sets import renamed
 from surgtool_detector.data.labels.skeleton import box_around
+from surgtool_detector.data.paths import printable
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.bag_loader import add_from_bag
 from surgtool_detector.evaluation.loaders import Predictions, from_model, from_table
@@ -90,7 +91,7 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
         replacing(config.out / 'report.html') as report,
     ):
         metrics_file.write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding='utf-8')
-        report.write_text(page, encoding='utf-8')
+        report.write_text(printable(page), encoding='utf-8')
     return metrics
 
 

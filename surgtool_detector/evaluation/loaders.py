@@ -12,7 +12,7 @@ from time import perf_counter
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import Detection, LabelledFrame
-from surgtool_detector.data.bags.reader import is_bag
+from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.labels import read_table
 from surgtool_detector.data.labels.pictures import by_source, check_unread
 from surgtool_detector.data.prefetch import prefetch

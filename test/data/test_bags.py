@@ -5,6 +5,7 @@ import sqlite3
 import tracemalloc
 from contextlib import closing
 from itertools import chain, repeat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +62,22 @@ def test_mcap_storage_presets(tmp_path, preset):
             writer.add_message(channel, message.log_time, message.data, message.publish_time)
         writer.finish()
     assert_pictures(open_source(tmp_path / 'copy.mcap'))
+
+
+@pytest.mark.parametrize('form', ['mcap', 'sqlite3', 'mcap with no index'])
+def test_a_bag_written_out_of_order_is_read_in_time_order(tmp_path, form):
+    pictures = [noise(seed, (480, 400)) for seed in range(6)]  # Two to a chunk.
+    messages = list(camera(pictures))
+    shuffled = [messages[place] for place in (1, 3, 0, 2, 5, 4)]
+    bag = write_bag(tmp_path / 'bag', shuffled, form.split()[0])
+    if form.endswith('no index'):
+        cut(bag / 'bag.mcap', 0.99999)
+    assert_pictures(open_source(bag), pictures)
+
+
+def test_the_docs_name_the_plugin_that_humble_needs_for_our_bags():
+    page = Path(__file__).parents[2] / 'docs/data.md'
+    assert 'ros-humble-rosbag2-storage-mcap' in page.read_text()
 
 
 def test_a_sqlite3_bag_with_no_message_definitions(tmp_path):

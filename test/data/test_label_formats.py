@@ -116,6 +116,16 @@ def test_yolo_files_that_are_empty_blank_or_missing_are_background(tmp_path, cap
     assert '1 of 3 images have no label file' in caplog.text
 
 
+def test_a_yolo_set_is_read_as_ultralytics_reads_it(tmp_path, caplog):
+    settings = 'train: images/train\nvalidation: images/held\nnc: 2\nkpt_shape: [2, 3]\n'
+    path = yolo(tmp_path, {'a': ''}, settings)
+    write_image(tmp_path / 'images/held/b.png', noise(0, SIZE))
+    write(tmp_path / 'labels/held/b.txt', '1 .5 .5 .25 .5 .5 .25 2 .1 .1 2\n' * 2)
+    assert by_name(path, split='val') == {'b': (Detection('class_1', (75, 25, 125, 75)),)}
+    assert 'left out the points 0, 1' in caplog.text
+    assert by_name(path, split='val', rename={'0': 'tip'})['b'][0].tip == (100, 25)
+
+
 def test_a_lone_yolo_keypoint_is_the_tip(tmp_path):
     labels = {'a': '0 .5 .5 .25 .5 .5 .25 2\n', 'b': '0 .5 .5 .25 .5 0 0 0\n'}
     found = by_name(yolo(tmp_path, labels, 'train: images\nnames: [left]\nkpt_shape: [1, 3]\n'))

@@ -187,7 +187,7 @@ def test_a_slower_machine_scores_every_frame_alike(tmp_path, run, finder, monkey
 
 
 def test_a_score_of_a_cut_recording_says_so(tmp_path, run, finder, video):
-    cut(video, 0.9)
+    cut(video, 0.7)
     metrics = run(video, report=True)
     assert metrics['unread_frames'] == COUNT - metrics['frames'] > 0
     assert f'read {metrics["frames"]} of its {COUNT} frames' in metrics['warnings'][0]
@@ -220,10 +220,10 @@ def test_answers_that_cannot_be_matched_are_refused(tmp_path, run):
 
 def test_answers_follow_a_bag_that_loops(tmp_path):
     timeline = Timeline()
-    timeline.add(tmp_path, [10, 20, 30, 10, 20, 30])
+    timeline.add(tmp_path, dict(enumerate([10, 20, 30, 10, 20, 30])))
     assert [timeline.frame_for('t', stamp)[1] for stamp in (10, 30, 20, 30)] == [0, 2, 4, 5]
     with pytest.raises(SurgtoolError, match='one source at a time'):
-        timeline.add(tmp_path / 'other', [10])
+        timeline.add(tmp_path / 'other', {0: 10})
 
 
 def test_another_detectors_table(tmp_path, run, video):

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+from videos import encode
 
 from surgtool_detector.data.bags.types import typestore
 from surgtool_detector.data.messages.detections import make_header
@@ -24,6 +25,8 @@ def write_image(path, rgb):
 
 
 def write_video(path, pictures, fps=25):
+    if path.suffix == '.avi':
+        return encode(path, list(pictures), 'mpeg4', fps=fps)
     with video_writer(path, fps) as write:
         for rgb in pictures:
             write(rgb)

@@ -13,34 +13,25 @@ from rosbags.serde import SerdeError
 from zstandard import FRAME_HEADER, ZstdDecompressor, ZstdError
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.data.bags.files import COMPRESSED, METADATA, is_storage
 from surgtool_detector.data.bags.storage import STORAGES, Record, Storage
 from surgtool_detector.data.bags.types import typestore
 from surgtool_detector.data.paths import files_in, read_yaml
 
 log = logging.getLogger(__name__)
 
-_METADATA = 'metadata.yaml'
-_COMPRESSED = '.zstd'
-
-
-def is_bag(path: Path) -> bool:
-    """Whether `path` is a bag's folder, or one of its files."""
-    if path.is_dir():
-        return any(map(_is_storage, path.iterdir()))
-    return _is_storage(path) or path.name == _METADATA
-
 
 class Bag:
     """A bag's folder, or one storage file: MCAP or sqlite3, split or whole, compressed or not."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path = path.parent if path.name == _METADATA else path
-        files = files_in(path, (*STORAGES, _COMPRESSED)) if path.is_dir() else [path]
-        if not (files := list(filter(_is_storage, files))):
+        self.path = path = path.parent if path.name == METADATA else path
+        files = files_in(path, (*STORAGES, COMPRESSED)) if path.is_dir() else [path]
+        if not (files := list(filter(is_storage, files))):
             raise SurgtoolError(f'{path}: not a rosbag, nor an .mcap or .db3 file of one')
         # A crash while a file is being compressed leaves the original beside half of its copy.
-        files = [f for f in files if f.suffix != _COMPRESSED or f.with_suffix('') not in files]
-        self._unfinished = path.is_dir() and not (path / _METADATA).exists()
+        files = [f for f in files if f.suffix != COMPRESSED or f.with_suffix('') not in files]
+        self._unfinished = path.is_dir() and not (path / METADATA).exists()
         self._stated: Counter[str] = Counter()
         if path.is_dir() and not self._unfinished:
             files = self._read_metadata(files)
@@ -77,7 +68,7 @@ class Bag:
         return sorted(t for t, kind in self.types.items() if kind in types and self.counts[t])
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        """The serialised messages on `topics`, in the order of recording."""
+        """The serialised messages on `topics`, in the order that `ros2 bag play` sends them."""
         for storage in self._storages:
             yield from storage.records(topics)
             if storage.damaged:  # In its middle, which shows only now.
@@ -104,7 +95,7 @@ class Bag:
 
     def _read_metadata(self, files: list[Path]) -> list[Path]:
         """Note the counts that the recorder stated, and check that no file of its list is gone."""
-        metadata = self.path / _METADATA
+        metadata = self.path / METADATA
         try:
             facts = read_yaml(metadata)['rosbag2_bagfile_information']
             listed = [Path(name).name for name in facts['relative_file_paths']]
@@ -113,15 +104,15 @@ class Bag:
         except (SurgtoolError, KeyError, TypeError, ValueError):
             self._unfinished = True  # The recorder died as it wrote this.
             return files
-        present = {file.name.removesuffix(_COMPRESSED): file for file in files}
+        present = {file.name.removesuffix(COMPRESSED): file for file in files}
         for name in listed:
-            if name.removesuffix(_COMPRESSED) not in present:
+            if name.removesuffix(COMPRESSED) not in present:
                 raise SurgtoolError(f'{metadata} lists {name}, which is missing')
-        return [present[name.removesuffix(_COMPRESSED)] for name in listed]
+        return [present[name.removesuffix(COMPRESSED)] for name in listed]
 
     def _open(self, file: Path) -> Storage:
         plain = file
-        if file.suffix == _COMPRESSED:
+        if file.suffix == COMPRESSED:
             scratch = mkdtemp(prefix='surgtool-bag-')
             weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
             plain = Path(scratch, file.stem)
@@ -131,8 +122,3 @@ class Bag:
                 except ZstdError as error:
                     raise SurgtoolError(f'{file}: {error}') from error
         return STORAGES[plain.suffix](plain)
-
-
-def _is_storage(file: Path) -> bool:
-    name = file.name.removesuffix(_COMPRESSED)
-    return name.endswith(tuple(STORAGES)) and not name.startswith('.')

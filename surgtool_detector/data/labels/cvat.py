@@ -14,7 +14,7 @@ from xml.etree.ElementTree import Element
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.labels.cvat_shapes import are_all_tips, image_labels
-from surgtool_detector.data.labels.parsing import LINE, parse_xml
+from surgtool_detector.data.labels.parsing import LINE, check_xml_size, parse_xml
 from surgtool_detector.data.labels.pictures import labelled_size
 from surgtool_detector.data.labels.point_map import PointMap
 from surgtool_detector.data.paths import named_path
@@ -67,6 +67,9 @@ def _unpack(path: Path) -> Path:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
                 raise SurgtoolError(f'{path}: it holds over 20 GB; unzip it, and give the folder')
+            for member in archive.infolist():
+                if member.filename.endswith(ANNOTATIONS):
+                    check_xml_size(path, member.file_size)
             archive.extractall(folder)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise SurgtoolError(f'{path}: cannot be unzipped: {error}') from error

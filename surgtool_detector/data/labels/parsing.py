@@ -11,9 +11,13 @@ from xml.parsers import expat
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Box
+from surgtool_detector.data.paths import MAX_DEPTH, TOO_DEEP
 
 LINE = ' line'
 """The attribute that holds an element's line number. No real one can have this name."""
+_MAX_XML = 80 * 10**6
+"""Bytes: about 40,000 frames with two skeletons each."""
+_MAX_ELEMENTS = 1_000_000
 _THOUSANDS = re.compile('[1-8][.,][0-9]{3}')
 """A number of pixels that a picture can have, or a decimal: 1,234."""
 
@@ -66,13 +70,33 @@ def clipped(box: Box, size: tuple[float, float]) -> Box:
     return max(x1, 0.0), max(y1, 0.0), min(x2, width), min(y2, height)
 
 
+def check_xml_size(path: Path, size: int) -> None:
+    """Refuse XML of `size` bytes, in or at `path`, that would fill the memory."""
+    if size > _MAX_XML:
+        raise SurgtoolError(f'{path}: its XML is over {_MAX_XML // 10**6} MB; export it in parts')
+
+
 def parse_xml(path: Path) -> Element:
     """Like `ElementTree.parse`, but each element knows its line."""
+    check_xml_size(path, path.stat().st_size)
     builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler = lambda tag, attributes: builder.start(
-        tag, attributes | {LINE: str(parser.CurrentLineNumber)}
-    )
-    parser.EndElementHandler = builder.end
+    depth = elements = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth, elements
+        depth, elements = depth + 1, elements + 1
+        if depth > MAX_DEPTH:
+            raise SurgtoolError(f'{path}: {TOO_DEEP}')
+        if elements > _MAX_ELEMENTS:
+            raise SurgtoolError(f'{path}: over {_MAX_ELEMENTS:,} elements; export it in parts')
+        builder.start(tag, attributes | {LINE: str(parser.CurrentLineNumber)})
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag)
+
+    parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler = builder.data
     try:
         parser.Parse(path.read_bytes(), True)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from surgtool_detector.core.records import LabelledFrame, Picture
 from surgtool_detector.data.labels.parsing import number
 from surgtool_detector.data.sources import Source, open_source
 from surgtool_detector.data.sources.stills import image_size, is_image
-from surgtool_detector.data.sources.video import VideoSource
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +57,8 @@ def frame_widths(frames: Sequence[LabelledFrame], topic: str | None = None) -> l
             widths[path] = {0: image_size(path)[0]}
             continue
         source = open_source(path, topic)
-        wanted = [0] if isinstance(source, VideoSource) else [0, *labelled]  # A video has one size.
-        widths[path] = {frame.index: frame.rgb.shape[1] for frame in source.frames(wanted)}
+        read = islice(source.frames(), 1) if source.has_one_size else source.frames([0, *labelled])
+        widths[path] = {frame.index: frame.rgb.shape[1] for frame in read}
         if not widths[path]:
             raise SurgtoolError(f'{path}: no frame could be read')
     return [widths[f.source].get(f.frame) or next(iter(widths[f.source].values())) for f in frames]

@@ -19,7 +19,7 @@ from surgtool_detector.core.records import KEYPOINTS, Detection, Keypoint, Label
 from surgtool_detector.data.labels.parsing import check_one_reading, checked, number
 from surgtool_detector.data.labels.point_map import PointMap
 from surgtool_detector.data.labels.skeleton import tool_name
-from surgtool_detector.data.paths import named_path, read_text
+from surgtool_detector.data.paths import named_path, printable, read_text
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +34,21 @@ _LONGEST_HEADER = 100_000
 """Characters. The csv module raises on a cell that is much longer."""
 _FRAME = re.compile('([0-9]{1,12})([.,]00?)?')
 """Not `1.000`, which is a thousand in much of the world."""
+_ESCAPED_BYTE = re.compile('%([89A-F][0-9A-F])')
 _FORMULA = re.compile(r"'*[=+\-@]")
 """Text that a spreadsheet would run. It is written behind an apostrophe, and read without it."""
 
 
 class WriteRows(Protocol):
     def __call__(
-        self, source: Path, frame: int, detections: Sequence[Detection], time: float | None = None
+        self,
+        source: Path,
+        frame: int,
+        detections: Sequence[Detection],
+        time: float | None = None,
+        reasons: Sequence[str] = (),
     ) -> None:
-        """Add a frame's rows. `time` is its stamp in seconds."""
+        """Add a frame's rows. `time` is its stamp in seconds, and `reasons` are stereo's."""
 
 
 def read_table(
@@ -57,6 +63,9 @@ def read_table(
     @cache
     def source_at(name: str) -> Path:
         source = named_path(path.parent, name).resolve()
+        if _ESCAPED_BYTE.search(name) and not source.exists():
+            spelled = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), name)
+            source = named_path(path.parent, os.fsdecode(os.fsencode(spelled))).resolve()
         if labels and not source.exists():
             raise SurgtoolError(f'the source {source} does not exist')
         return source
@@ -76,24 +85,35 @@ def read_table(
 
 
 @contextmanager
-def table_writer(path: Path, *, positions: bool = False) -> Iterator[WriteRows]:
+def table_writer(
+    path: Path, *, positions: bool = False, home: Path | None = None
+) -> Iterator[WriteRows]:
     """Yield `write(source, frame, detections, time=None)`. The table appears when the block ends.
 
     `positions` adds each point's position in metres. A different table at `path` may hold
-    corrections, so it is kept under another name.
+    corrections, so it is kept under another name. Sources are named from the folder `home`, if
+    the table is to be moved there.
     """
+    folder = home or path.parent
 
     @cache
     def name_of(source: Path) -> str:
-        return _cell(Path(os.path.relpath(source.resolve(), path.parent.resolve())).as_posix())
+        return as_cell(Path(os.path.relpath(source.resolve(), folder.resolve())).as_posix())
 
     def write(
-        source: Path, frame: int, detections: Sequence[Detection], time: float | None = None
+        source: Path,
+        frame: int,
+        detections: Sequence[Detection],
+        time: float | None = None,
+        reasons: Sequence[str] = (),
     ) -> None:
         place = {'source': name_of(source), 'frame': frame}
         if time is not None:
             place['time'] = f'{time:.6f}'
-        writer.writerows([place | _cells(each, positions) for each in detections] or [place])
+        rows = [place | _cells(each, positions) for each in detections]
+        for row, reason in zip(rows, reasons, strict=False):
+            row['no_position'] = as_cell(reason)
+        writer.writerows(rows or [place])
 
     with replacing(path) as scratch:
         with scratch.open('w', encoding='utf-8', newline='') as file:
@@ -110,7 +130,7 @@ def _columns(positions: bool) -> list[str]:
     columns += _position_columns('tip') if positions else ()
     columns += ['time', 'tool', *(f'{n}_{part}' for n in KEYPOINTS for part in Keypoint._fields)]
     columns += [column for name in KEYPOINTS for column in _position_columns(name) if positions]
-    return list(dict.fromkeys(columns))
+    return list(dict.fromkeys([*columns, 'no_position'] if positions else columns))
 
 
 def _position_columns(name: str) -> list[str]:
@@ -120,11 +140,11 @@ def _position_columns(name: str) -> list[str]:
 def _cells(each: Detection, positions: bool) -> dict[str, object]:
     """One instrument's cells by column, without those that stay blank."""
     cells: dict[str, object] = {
-        'instrument': _cell(each.instrument),
+        'instrument': as_cell(each.instrument),
         **{column: round(float(side), 2) for column, side in zip(_BOX, each.box, strict=True)},
-        'id': _cell(each.id),
+        'id': as_cell(each.id),
         'score': round(float(each.score), 6),
-        'tool': _cell(each.tool),
+        'tool': as_cell(each.tool),
     }
     for name in KEYPOINTS:
         if point := each.keypoints.get(name):
@@ -244,7 +264,9 @@ def _point(row: dict[str, str], name: str) -> Point | None:
     return number(row[x], x), number(row[y], y)
 
 
-def _cell(text: str) -> str:
+def as_cell(text: str) -> str:
+    """Return `text` as a table holds it: as UTF-8, and as nothing that a spreadsheet would run."""
+    text = printable(text)
     return f"'{text}" if _FORMULA.match(text) else text
 
 

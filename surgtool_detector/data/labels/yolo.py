@@ -15,6 +15,7 @@ from surgtool_detector.data.sources.stills import IMAGE_SUFFIXES, image_size
 log = logging.getLogger(__name__)
 
 _SPLITS = ('train', 'val', 'test')
+_MAX_CLASSES = 10_000
 _MAX_KEYPOINTS = 1000
 _FARTHEST = 1.5
 """A share of the picture's size. A value above it is in pixels, not just past the edge."""
@@ -34,6 +35,7 @@ def read_yolo(path: Path, split: str, points: PointMap) -> list[LabelledFrame]:
     config = read_yaml(path)
     with located(path):
         layout = _layout(config, points)
+        config.setdefault('val', config.get('validation'))
         chosen = _pick_split(config, split)
         images = _images(path.absolute().parent, config, chosen)
     if chosen != split:
@@ -58,10 +60,15 @@ def read_yolo(path: Path, split: str, points: PointMap) -> list[LabelledFrame]:
 
 def _names(config: Any) -> dict[str, str]:
     names = config.get('names') if isinstance(config, dict) else None
+    if not names and isinstance(config, dict) and 'nc' in config:
+        count = number(config['nc'], 'nc')
+        if not 1 <= count <= _MAX_CLASSES:
+            raise SurgtoolError(f'nc is {count:g}, not 1 to {_MAX_CLASSES}')
+        names = [f'class_{index}' for index in range(int(count))]
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
     if not isinstance(names, dict):
-        raise SurgtoolError('not a YOLO data.yaml: it has no list of class "names"')
+        raise SurgtoolError('not a YOLO data.yaml: it has no list of class "names", and no "nc"')
     for key, name in names.items():
         if not (isinstance(name, str) and name.strip()):
             raise SurgtoolError(f'class {key} has no name')

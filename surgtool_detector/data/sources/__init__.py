@@ -1,13 +1,16 @@
-"""Videos, images, folders of images and rosbags, all read as a stream of frames."""
+"""Videos, images, folders of images and rosbags, all read as a stream of frames.
 
+PyAV and rosbags are imported on first use, so images can be read where they are not installed.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.data.bags.reader import is_bag
-from surgtool_detector.data.sources.bag import BagSource
+from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.sources.base import Frame, Source
 from surgtool_detector.data.sources.stills import StillsSource, is_image
-from surgtool_detector.data.sources.video import VideoSource, video_writer
 
 __all__ = ['Frame', 'Source', 'open_source', 'video_writer']
 
@@ -22,7 +25,24 @@ def open_source(path: Path, topic: str | None = None, stream: bool = False) -> S
     if not path.exists():
         raise SurgtoolError(f'{path}: no such file or folder')
     if is_bag(path):
+        from surgtool_detector.data.sources.bag import BagSource
+
         return BagSource(path, topic)
     if path.is_dir() or is_image(path):
         return StillsSource(path, stream)
+    from surgtool_detector.data.sources.video import VideoSource
+
     return VideoSource(path)
+
+
+def video_writer(
+    path: Path, fps: float, pixel_aspect: float = 1.0
+) -> AbstractContextManager[Callable[..., None]]:
+    """Yield `write(rgb, stamp_ns=0)` for an MP4 video, which appears when the block ends.
+
+    The video has the first picture's size, and later ones are stretched to it. Pictures without
+    stamps follow each other at `fps`.
+    """
+    from surgtool_detector.data.video.writer import mp4_writer
+
+    return mp4_writer(path, fps, pixel_aspect)

@@ -20,7 +20,7 @@ _NODE_PICTURES = ('/instruments/overlay', '/instruments/heatmaps/')
 
 
 class BagSource(Source):
-    """Frames in the order of recording, with their own headers."""
+    """Frames in the order of the times at which they were recorded, with their own headers."""
 
     def __init__(self, path: Path, topic: str | None = None, option: str = '--topic') -> None:
         self.path = path

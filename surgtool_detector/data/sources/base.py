@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     decode: Callable[[], Picture]
     stamp_ns: int
     frame_id: str = DEFAULT_FRAME_ID
+    lost_before: int = 0
+    """How many frames between the last entry and this one are lost to damage."""
 
 
 class Source(ABC):
@@ -44,7 +46,10 @@ class Source(ABC):
     path: Path
     fps: float = DEFAULT_FPS
     count: int | None = None
-    """How many frames to expect, where that is known before reading them."""
+    """How many frames to expect. A video's is an estimate until it has been read to its end."""
+    pixel_aspect = 1.0
+    """A pixel's width over its height. Pictures are given as stored, not stretched."""
+    has_one_size = False
     is_stream = True
     """Whether each frame is sure to follow on from the one before, which stills need not."""
     cut_short = False
@@ -60,7 +65,7 @@ class Source(ABC):
             return
         last = max(wanted) if wanted else None
         faults, first_fault, good = 0, '', 0
-        for index, entry in enumerate(self._entries()):
+        for index, entry in self._numbered():
             if wanted is None or index in wanted:
                 try:
                     rgb = entry.decode()
@@ -71,7 +76,7 @@ class Source(ABC):
                     follows_on = self.is_stream and good > 0
                     good += 1
                     yield Frame(index, rgb, entry.stamp_ns, entry.frame_id, follows_on)
-            if index == last:
+            if last is not None and index >= last:
                 break
         if faults and not good:
             raise SurgtoolError(f'{self.path}: {first_fault}')
@@ -81,18 +86,25 @@ class Source(ABC):
                 f'first {first_fault}'
             )
 
-    def stamps(self) -> list[int]:
-        """Every frame's `stamp_ns`, without making the pictures."""
-        return [entry.stamp_ns for entry in self._entries()]
+    def stamps(self) -> dict[int, int]:
+        """Every frame's `stamp_ns` by its index, without making the pictures."""
+        return {index: entry.stamp_ns for index, entry in self._numbered()}
+
+    def _numbered(self) -> Iterator[tuple[int, Entry]]:
+        index = -1
+        for entry in self._entries():
+            index += 1 + entry.lost_before
+            yield index, entry
 
     @abstractmethod
     def _entries(self) -> Iterator[Entry]:
         """One entry per frame."""
 
-    def _stamp(self, index: int) -> int:
-        """The stamp of a frame that has none of its own.
 
-        It depends on nothing but the index and the rate, so answers recorded in one run can be
-        matched to frames in another. It starts at 1 s, because ROS reads 0 as unset.
-        """
-        return NANOSECONDS + round(index * NANOSECONDS / self.fps)
+def stamp_at(seconds: float) -> int:
+    """The stamp of a frame that has no clock's, at `seconds` after the first frame.
+
+    It is the same in every run, so recorded answers can be matched to frames later. It starts at
+    1 s, because ROS reads 0 as unset.
+    """
+    return NANOSECONDS + round(seconds * NANOSECONDS)

@@ -12,7 +12,7 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Picture
 from surgtool_detector.data.messages.images import decode_file
 from surgtool_detector.data.paths import files_in
-from surgtool_detector.data.sources.base import Entry, Source
+from surgtool_detector.data.sources.base import Entry, Source, stamp_at
 
 IMAGE_SUFFIXES = frozenset(
     ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')
@@ -33,7 +33,7 @@ class StillsSource(Source):
 
     def _entries(self) -> Iterator[Entry]:
         for index, file in enumerate(self.files):
-            yield Entry(partial(self._read, file), self._stamp(index))
+            yield Entry(partial(self._read, file), stamp_at(index / self.fps))
 
     def _read(self, file: Path) -> Picture:
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.data.bags.reader import is_bag
+from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.sources import Frame, Source, open_source
 from surgtool_detector.data.sources.bag import BagSource
 from surgtool_detector.data.sources.stills import StillsSource
