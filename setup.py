@@ -22,7 +22,7 @@ setup(
     license=manifest.findtext('license'),
     python_requires='>=3.10',
     packages=find_packages(include=[NAME, f'{NAME}.*']),
-    package_data={NAME: ['**/*.safetensors', '**/*.html', '**/*.j2']},
+    package_data={NAME: ['**/*.safetensors', '**/*.html', '**/*.j2', '**/*.css', '**/*.js']},
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),
@@ -32,6 +32,8 @@ setup(
     # Beside ROS, pip keeps any library of the system's that these allow, however old.
     install_requires=[
         'av>=17.1',  # For a stream's index_entries.
+        'filelock>=3.6',
+        'flask>=3.1',  # For TRUSTED_HOSTS.
         'huggingface_hub>=0.24',
         'jinja2>=3.0',
         'matplotlib>=3.6',  # For the setting text.parse_math.
@@ -55,7 +57,7 @@ setup(
     # colcon picks pytest only if it is named here. anyio's plugin crashes pytest 6, and
     # launch_testing's crashes pytest 9.
     extras_require={
-        'test': ['hypothesis', 'motmetrics', 'psutil', 'pycocotools', 'pytest>=7,<9'],
+        'test': ['hypothesis', 'motmetrics', 'playwright', 'psutil', 'pycocotools', 'pytest>=7,<9'],
         'lint': ['import-linter', 'mypy', 'ruff', 'types-PyYAML'],
     },
     entry_points={

@@ -21,7 +21,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def set_aside(path: Path) -> Path:
-    """Rename `a.csv` to the first of `a.1.csv`, `a.2.csv` and so on that is free."""
+def numbered(path: Path) -> Path:
+    """Return for `a.csv` the first of `a.1.csv`, `a.2.csv` and so on that is free."""
     names = (path.with_stem(f'{path.stem}.{number}') for number in count(1))
-    return path.rename(next(name for name in names if not name.exists()))
+    return next(name for name in names if not name.exists())
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a file to its first free `numbered` name."""
+    return path.rename(numbered(path))

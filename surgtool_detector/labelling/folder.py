@@ -11,8 +11,8 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection, LabelledFrame, Picture
 from surgtool_detector.data.labels import table_writer
 from surgtool_detector.data.labels.cvat_writer import write_cvat
+from surgtool_detector.data.labels.review import TABLE
 
-TABLE = 'labels.csv'
 AddFrame = Callable[[str, Picture, Sequence[Detection], float], None]
 
 

@@ -11,9 +11,11 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection, LabelledFrame
 from surgtool_detector.data.labels.coco import read_coco
 from surgtool_detector.data.labels.cvat import ANNOTATIONS, is_cvat, read_cvat
+from surgtool_detector.data.labels.deeplabcut import is_deeplabcut, read_deeplabcut
 from surgtool_detector.data.labels.endovis import read_endovis
 from surgtool_detector.data.labels.parsing import class_key
 from surgtool_detector.data.labels.point_map import PointMap
+from surgtool_detector.data.labels.review import TABLE, is_under_review
 from surgtool_detector.data.labels.table import read_table
 from surgtool_detector.data.labels.voc import listed_folder, read_voc, voc_annotations
 from surgtool_detector.data.labels.yolo import read_yolo
@@ -23,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _FORMATS = (
     'a label table (.csv), COCO or EndoVis .json, a YOLO data.yaml, a CVAT export, '
-    'or a Pascal VOC folder or split list'
+    'a DeepLabCut config.yaml, or a Pascal VOC folder or split list'
 )
 _YAML = ('.yaml', '.yml')
 _SIDES = ('left', 'right')
@@ -116,6 +118,8 @@ def _read_any(path: Path, split: str, points: PointMap) -> list[LabelledFrame]:
     suffix = path.suffix.lower()
     if not path.exists():
         raise SurgtoolError(f'{path}: no such file or folder')
+    if is_deeplabcut(path):
+        return read_deeplabcut(path, points)
     if path.is_dir():
         return _read_folder(path, split, points)
     if is_cvat(path):
@@ -135,6 +139,8 @@ def _read_any(path: Path, split: str, points: PointMap) -> list[LabelledFrame]:
 
 
 def _read_folder(folder: Path, split: str, points: PointMap) -> list[LabelledFrame]:
+    if is_under_review(folder / TABLE):  # The CVAT file beside it lacks the corrections.
+        return read_table(folder / TABLE, points=points)
     if is_cvat(folder / ANNOTATIONS):
         return read_cvat(folder / ANNOTATIONS, points)
     if voc_annotations(folder):

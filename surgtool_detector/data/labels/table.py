@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing, set_aside
 from surgtool_detector.core.records import KEYPOINTS, Detection, Keypoint, LabelledFrame, Point
 from surgtool_detector.data.labels.parsing import check_one_reading, checked, number
 from surgtool_detector.data.labels.point_map import PointMap
+from surgtool_detector.data.labels.review import REVIEW, accepted_frames
 from surgtool_detector.data.labels.skeleton import tool_name
 from surgtool_detector.data.paths import named_path, printable, read_text
 
@@ -25,7 +26,8 @@ log = logging.getLogger(__name__)
 
 _BOX = ('x1', 'y1', 'x2', 'y2')
 _REQUIRED = ('source', 'frame', 'instrument', *_BOX)
-_READ = (*_REQUIRED, *(f'{name}_sigma' for name in KEYPOINTS), 'id', 'score', 'tool')
+_READ = (*_REQUIRED, *(f'{name}_sigma' for name in KEYPOINTS), 'id', 'score', 'tool', REVIEW)
+_ALL_READ = {*_READ, *(f'{name}_{axis}' for name in KEYPOINTS for axis in 'xy')}
 _HIDDEN = 'hidden'
 
 _DELIMITERS = ',;\t'
@@ -51,14 +53,36 @@ class WriteRows(Protocol):
         """Add a frame's rows. `time` is its stamp in seconds, and `reasons` are stereo's."""
 
 
+class Row(NamedTuple):
+    """A row's cells by column, as they are written, and the instruments that they describe."""
+
+    cells: dict[str, str]
+    instruments: list[Detection]
+
+
 def read_table(
     path: Path, *, labels: bool = True, points: PointMap | None = None
 ) -> list[LabelledFrame]:
     """The frames that have a row, in the order of their first.
 
-    With `labels`, sources must exist, boxes must have an area, and scores and sigmas are not
-    read. Without, a point that is blank or hidden was not published.
+    With `labels`, sources must exist, boxes must have an area, scores and sigmas are not read,
+    and frames that await review are left out. Without, a point that is blank or hidden was not
+    published.
     """
+    points = points or PointMap()
+    frames = read_rows(path, labels, points)
+    points.warn_of_left_out(path)
+    if labels:
+        reviews = {key: [row.cells.get(REVIEW, '') for row in rows] for key, rows in frames.items()}
+        frames = {key: frames[key] for key in accepted_frames(path, reviews)}
+    return [
+        LabelledFrame(*key, tuple(each for row in rows for each in row.instruments))
+        for key, rows in frames.items()
+    ]
+
+
+def read_rows(path: Path, labels: bool, points: PointMap) -> dict[tuple[Path, int], list[Row]]:
+    """Every row, by its source and frame. The arguments are those of `read_table`."""
 
     @cache
     def source_at(name: str) -> Path:
@@ -70,8 +94,7 @@ def read_table(
             raise SurgtoolError(f'the source {source} does not exist')
         return source
 
-    points = points or PointMap()
-    frames: dict[tuple[Path, int], list[Detection]] = {}
+    frames: dict[tuple[Path, int], list[Row]] = {}
     for line, row in _rows(path, points):
         with located(f'{path}, line {line}'):
             if not row['source']:
@@ -79,9 +102,19 @@ def read_table(
             if not (frame := _FRAME.fullmatch(row['frame'])):
                 raise SurgtoolError(f'frame is {row["frame"]!r}, not a plain whole number from 0')
             found = frames.setdefault((source_at(_text(row['source'])), int(frame[1])), [])
-            found += _instruments(row, labels, points)
-    points.warn_of_left_out(path)
-    return [LabelledFrame(source, frame, tuple(found)) for (source, frame), found in frames.items()]
+            found.append(Row(row, _instruments(row, labels, points)))
+    return frames
+
+
+def other_cells(cells: dict[str, str]) -> dict[str, str]:
+    """A row's cells that are not read, such as a user's notes."""
+    return {column: text for column, text in cells.items() if column not in _ALL_READ}
+
+
+def label_row(label: Detection, cells: dict[str, str]) -> Row:
+    """A row that holds `label` beside `cells`, checked by reading it back."""
+    cells = cells | {column: str(value) for column, value in _cells(label, False).items()}
+    return Row(cells, _instruments(cells, True, PointMap()))
 
 
 @contextmanager
