@@ -34,7 +34,10 @@ def _start(
     ] = False,
 ) -> None:
     """Find surgical instruments in endoscope images."""
-    logging.basicConfig(format='surgtool: %(message)s')
+    # That handler follows `sys.stderr`, so its lines appear above a progress bar.
+    logging.basicConfig(
+        format='surgtool: %(message)s', handlers=[logging.lastResort or logging.StreamHandler()]
+    )
 
 
 for module in pkgutil.iter_modules(commands.__path__):

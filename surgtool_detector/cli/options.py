@@ -1,9 +1,18 @@
 """Options that mean the same in every command."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+
+def _parse_region(text: str) -> tuple[int, ...]:
+    region = tuple(map(int, re.findall('[0-9]+', text)))
+    if not re.fullmatch(r'\[? *([0-9]{1,5} *, *){3}[0-9]{1,5} *\]?', text) or min(region[2:]) < 1:
+        raise typer.BadParameter(f'{text} is not X,Y,W,H in whole pixels, such as 320,28,1280,1024')
+    return region
+
 
 Weights = Annotated[
     str | None,
@@ -15,6 +24,10 @@ Threshold = Annotated[
     typer.Option(min=0.0, max=1.0, help="The lowest score that counts. [default: the model's]"),
 ]
 Topic = Annotated[str | None, typer.Option(help='The image topic, where a bag has several.')]
+Crop = Annotated[
+    Any,  # A `Region` or None. Typer would take a tuple for four arguments.
+    typer.Option(parser=_parse_region, metavar='X,Y,W,H', help='Use only this part of each frame.'),
+]
 Out = Annotated[Path, typer.Option(help='The folder to write to.')]
 ClassMap = Annotated[
     list[str] | None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 import zlib
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -60,8 +61,22 @@ def annotate(
     layout = TagLayout((picture.shape[1], picture.shape[0]), [*detections, *labels])
     for each, colour, score in marks:
         tool = '' if each.tool == 'unknown' else f' {each.tool.replace("_", " ")}'
-        _tag(picture, f'{each.id or each.instrument}{tool}{score}', each, colour, layout)
+        depth = f' {1000 * each.position.xyz[2]:.0f} mm' if each.position else ''
+        _tag(picture, f'{each.id or each.instrument}{tool}{score}{depth}', each, colour, layout)
     return picture
+
+
+def add_notes(picture: Picture, notes: Sequence[str]) -> None:
+    """Write lines of text along the bottom of `picture`."""
+    scale = _scale(picture)
+    size, step, pad = 0.45 * scale, round(18 * scale), round(5 * scale)
+    columns = max(1, int(picture.shape[1] / (19 * size)))
+    lines = [line for note in notes for line in textwrap.wrap(note, columns)]
+    top = picture.shape[0] - step * len(lines)
+    picture[max(0, top) :] //= 3
+    for place, line in enumerate(lines, 1):
+        at = pad, top + place * step - pad
+        cv2.putText(picture, line, at, _FONT, size, _WHITE, round(scale), cv2.LINE_AA)
 
 
 def red_channel_view(rgb: Picture, heatmap: Floats) -> Picture:

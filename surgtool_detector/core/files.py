@@ -1,5 +1,6 @@
 """Writing a file so that a failure never leaves half of it, or harms the one before."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,3 +31,13 @@ def numbered(path: Path) -> Path:
 def set_aside(path: Path) -> Path:
     """Rename a file to its first free `numbered` name."""
     return path.rename(numbered(path))
+
+
+def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, or of all the files in a folder."""
+    digest = hashlib.sha256()
+    for each in filter(Path.is_file, sorted(path.rglob('*')) if path.is_dir() else [path]):
+        with each.open('rb') as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()

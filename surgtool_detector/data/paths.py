@@ -25,7 +25,7 @@ def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = False) -> 
         folders[:] = [name for name in folders if deep and not name.startswith('.')]
         paths = (Path(parent, name) for name in names if not name.startswith('.'))
         found += (path for path in paths if path.suffix.lower() in suffixes)
-    return sorted(found, key=_natural)
+    return sorted(found, key=natural_order)
 
 
 def named_path(folder: Path, name: str) -> Path:
@@ -106,6 +106,7 @@ def _check_yaml_size(text: str) -> None:
             raise SurgtoolError(TOO_DEEP)
 
 
-def _natural(path: Path) -> tuple[list[Any], str]:
+def natural_order(path: Path) -> tuple[list[Any], str]:
+    """The key that sorts `2.png` before `10.png`."""
     parts = re.split('([0-9]+)', str(path).casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(path)

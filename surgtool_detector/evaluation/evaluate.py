@@ -1,10 +1,8 @@
 """From labels to `metrics.json` and `report.html`, wherever the predictions come from."""
 
-import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +10,8 @@ from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
+from surgtool_detector.core.geometry import Region
+from surgtool_detector.core.logs import collect_warnings
 from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
 from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.labels import LabelSet, read_labels
@@ -19,7 +19,6 @@ from surgtool_detector.data.labels.parsing import class_key
 from surgtool_detector.data.labels.pictures import by_source, frame_widths
 from surgtool_detector.data.labels.sets import renamed
 from surgtool_detector.data.labels.skeleton import box_around
-from surgtool_detector.data.paths import printable
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.bag_loader import add_from_bag
 from surgtool_detector.evaluation.loaders import Predictions, from_model, from_table
@@ -27,6 +26,7 @@ from surgtool_detector.evaluation.matching import OTHER, Matches, is_other
 from surgtool_detector.evaluation.metrics import latency_percentiles, summarise
 from surgtool_detector.evaluation.report.page import render_report
 from surgtool_detector.inference.detector import Detector
+from surgtool_detector.inference.offline import weights_named
 from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.model.info import read_info, weights_path
 
@@ -53,6 +53,7 @@ class EvaluationConfig:
     split: str = 'val'
     stream: bool = False
     any_class: bool = False
+    crop: Region | None = None
 
 
 def evaluate(config: EvaluationConfig) -> dict[str, Any]:
@@ -61,7 +62,7 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
         raise SurgtoolError('give --detections or --replay, not both')
     if config.stream and config.replay:
         raise SurgtoolError("--replay takes a folder's images as stills; leave out --stream")
-    with _collect_warnings() as warnings:
+    with collect_warnings() as warnings:
         labels = read_labels(config.labels, config.rename, config.split)
         _warn_of_boxless(labels)
         config.out.mkdir(parents=True, exist_ok=True)
@@ -85,35 +86,14 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
             'label_files': list(map(str, config.labels)),
             'warnings': warnings,
         }
-        page = render_report(metrics, matches, predictions, predictor, config.topic)
+        page = render_report(metrics, matches, predictions, predictor, config.topic, config.crop)
     with (
         replacing(config.out / 'metrics.json') as metrics_file,
         replacing(config.out / 'report.html') as report,
     ):
         metrics_file.write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding='utf-8')
-        report.write_text(printable(page), encoding='utf-8')
+        report.write_text(page, encoding='utf-8')
     return metrics
-
-
-@contextmanager
-def _collect_warnings() -> Iterator[list[str]]:
-    """Yield a list that gains each of the package's warnings, and log each only once."""
-    messages: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if (message := record.getMessage()) not in messages:
-                messages.append(message)
-                logging.root.handle(record)
-
-    package, collector = logging.getLogger('surgtool_detector'), Collector(logging.WARNING)
-    package.addHandler(collector)
-    package.propagate = False
-    try:
-        yield messages
-    finally:
-        package.propagate = True
-        package.removeHandler(collector)
 
 
 def _predict(config: EvaluationConfig, labels: LabelSet) -> tuple[Predictions, Predictor | None]:
@@ -138,7 +118,7 @@ def _predict(config: EvaluationConfig, labels: LabelSet) -> tuple[Predictions, P
     _warn_of_classes(config, labels, predictor.info.classes, 'model')
     if config.replay:
         return _replayed(config.replay, config, labels, threshold), predictor
-    detector = Detector(predictor, threshold=MIN_SCORE)
+    detector = Detector(predictor, threshold=MIN_SCORE, crop=config.crop)
     return from_model(detector, labels.frames, threshold, config.topic, config.stream), predictor
 
 
@@ -149,7 +129,7 @@ def _replayed(
     if stills := [source for source in sources if is_image(source)]:
         raise SurgtoolError(f'--replay plays recordings, but {stills[0]} is a lone image')
     predictions = Predictions('a replay through the node', threshold)
-    model = {'weights': config.weights, 'device': config.device}
+    model = {'weights': config.weights, 'device': config.device, 'crop': config.crop}
     for source, frames in sources.items():
         with TemporaryDirectory(prefix='surgtool-replay-') as scratch:
             bag = Path(scratch, 'detections')
@@ -159,9 +139,11 @@ def _replayed(
     return predictions
 
 
-def _widths(truth: Sequence[LabelledFrame], topic: str | None) -> list[int] | None:
+def _widths(truth: Sequence[LabelledFrame], config: EvaluationConfig) -> list[int] | None:
+    if config.crop:
+        return [config.crop[2]] * len(truth)
     try:
-        return frame_widths(truth, topic)
+        return frame_widths(truth, config.topic)
     except SurgtoolError as error:  # Recorded detections can be scored without the pictures.
         log.warning(f"no hits are counted, since they need the pictures' widths: {error}")
         return None
@@ -171,8 +153,7 @@ def _weights_scored(config: EvaluationConfig) -> dict[str, str | None]:
     """The weights as the user named them, and their checksum. Recorded detections have neither."""
     if config.detections:
         return {'weights': None, 'weights_sha256': None}
-    digest = hashlib.sha256(weights_path(config.weights).read_bytes()).hexdigest()
-    return {'weights': str(config.weights or 'default'), 'weights_sha256': digest}
+    return {**weights_named(config.weights)}
 
 
 def _warn_of_boxless(labels: LabelSet) -> None:
@@ -210,7 +191,7 @@ def _match(
             replace(f, instruments=tuple(map(_of_any_class, map(_with_id, f.instruments))))
             for f in truth
         ]
-    return Matches(truth, found, made.threshold, _widths(truth, config.topic))
+    return Matches(truth, found, made.threshold, _widths(truth, config))
 
 
 def _with_id(label: Detection) -> Detection:

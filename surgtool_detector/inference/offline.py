@@ -1,17 +1,16 @@
 """The detector run over a source, and its results written out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
+from typing import TypeAlias
 
-from surgtool_detector.core.drawing import annotate
-from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.progress import progress
+from surgtool_detector.core.drawing import add_notes, annotate
+from surgtool_detector.core.files import checksum
 from surgtool_detector.core.records import Result
-from surgtool_detector.data.bags.writer import bag_writer
 from surgtool_detector.data.labels import table_writer
 from surgtool_detector.data.messages.detections import NANOSECONDS
 from surgtool_detector.data.prefetch import prefetch
@@ -19,6 +18,11 @@ from surgtool_detector.data.sources import Frame, Source, video_writer
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.stereo.detector import StereoDetector, StereoResult
 from surgtool_detector.inference.stereo.recordings import StereoRecording
+from surgtool_detector.model.info import weights_path
+
+Recording: TypeAlias = Source | StereoRecording
+
+TABLE, VIDEO, BAG = 'detections.csv', 'annotated.mp4', 'detections_bag'
 
 
 @dataclass(slots=True)
@@ -28,9 +32,15 @@ class Predicted:
     frames: int = 0
     detections: int = 0
     seconds: float = 0.0
-    files: list[Path] = field(default_factory=list)
     unmeasured: Counter[str] = field(default_factory=Counter)
     """In stereo, how many detections got no position for any point, by reason."""
+
+    def add(self, more: 'Predicted') -> None:
+        """Count another run too."""
+        self.frames += more.frames
+        self.detections += more.detections
+        self.seconds += more.seconds
+        self.unmeasured += more.unmeasured
 
 
 def detect(detector: Detector, frame: Frame) -> Result:
@@ -40,55 +50,65 @@ def detect(detector: Detector, frame: Frame) -> Result:
     return detector(frame.rgb, frame.stamp_ns / NANOSECONDS)
 
 
+def eyes_of(recording: Recording) -> list[Source]:
+    """A recording's sources, the left eye's first."""
+    if isinstance(recording, Source):
+        return [recording]
+    return [each for each in (recording.left, recording.right) if each]
+
+
+def weights_named(weights: str | Path | None) -> dict[str, str]:
+    """The weights as the user named them, and their checksum, for the record of a run."""
+    return {'weights': str(weights or 'default'), 'weights_sha256': checksum(weights_path(weights))}
+
+
 def predict(
     detector: Detector,
-    recording: Source | StereoRecording,
+    recording: Recording,
     out: Path,
     *,
     video: bool = False,
     bag: bool = False,
+    home: Path | None = None,
+    observe: Callable[[Frame, Result], None] | None = None,
 ) -> Predicted:
     """Write `out/detections.csv`, and a video and a bag if asked. None appears before the end.
 
-    For a stereo recording they are the left eye's, with positions.
+    For a stereo recording they are the left eye's, with positions. `home` is the folder that they
+    will be moved to, if any, and `observe` is shown each frame with its result.
     """
-    eyes = (recording,) if isinstance(recording, Source) else (recording.left, recording.right)
-    source, classes, done, start = eyes[0], detector.classes, Predicted(), perf_counter()
+    source, done, start = eyes_of(recording)[0], Predicted(), perf_counter()
     with ExitStack() as outputs:
-
-        def output(name: str) -> Path:
-            if any((out / name).resolve() == each.path.resolve() for each in eyes if each):
-                raise SurgtoolError(f'{out / name} is the source; choose another --out')
-            done.files.append(out / name)
-            return out / name
-
-        write_row = outputs.enter_context(
-            table_writer(output('detections.csv'), positions=len(eyes) > 1)
-        )
+        table = table_writer(out / TABLE, positions=recording is not source, home=home)
+        write_row = outputs.enter_context(table)
         if video:
-            write_picture = outputs.enter_context(video_writer(output('annotated.mp4'), source.fps))
+            writer = video_writer(out / VIDEO, source.fps, source.pixel_aspect)
+            write_picture = outputs.enter_context(writer)
         if bag:
-            arrays = outputs.enter_context(bag_writer(output('detections_bag')))
-        for frame, result in progress(
-            _results(detector, recording), source.path.name, source.count
-        ):
-            write_row(source.path, frame.index, result.detections, frame.stamp_ns / NANOSECONDS)
+            from surgtool_detector.data.bags.writer import bag_writer
+
+            arrays = outputs.enter_context(bag_writer(out / BAG))
+        for frame, result in _results(detector, recording):
+            found = result.detections
+            reasons = result.reasons if isinstance(result, StereoResult) else []
+            outcomes = [(each, why) for each, why in zip(found, reasons, strict=False) if why]
+            write_row(source.path, frame.index, found, frame.stamp_ns / NANOSECONDS, reasons)
             if video:
-                write_picture(annotate(frame.rgb, result.detections, result.heatmaps, classes))
+                picture = annotate(frame.rgb, found, result.heatmaps, detector.classes)
+                add_notes(picture, [f'{each.id} has no depth: {why}' for each, why in outcomes])
+                write_picture(picture, frame.stamp_ns)
             if bag:
-                arrays.write(result.detections, frame.stamp_ns, frame.frame_id)
+                arrays.write(found, frame.stamp_ns, frame.frame_id)
+            if observe:
+                observe(frame, result)
             done.frames += 1
-            done.detections += len(result.detections)
-            if isinstance(result, StereoResult):
-                outcomes = zip(result.detections, result.reasons, strict=True)
-                done.unmeasured.update(why for each, why in outcomes if not each.positions)
+            done.detections += len(found)
+            done.unmeasured.update(why for each, why in outcomes if not each.positions)
     done.seconds = perf_counter() - start
     return done
 
 
-def _results(
-    detector: Detector, recording: Source | StereoRecording
-) -> Iterator[tuple[Frame, Result]]:
+def _results(detector: Detector, recording: Recording) -> Iterator[tuple[Frame, Result]]:
     if isinstance(recording, Source):
         yield from ((frame, detect(detector, frame)) for frame in prefetch(recording.frames()))
         return

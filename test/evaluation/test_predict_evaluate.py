@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import chain
 from types import SimpleNamespace
 
-import cv2
 import numpy as np
 import pytest
 from recordings import PERIOD, START, TYPES, camera, cut, write_bag, write_image, write_video
+from squares import SquareFinder, picture
 from typer.testing import CliRunner
 
 from surgtool_detector.cli.app import app
@@ -33,12 +33,6 @@ SCORES = ('ap50', 'ap', 'precision', 'recall', 'tip_error', 'centre_error', 'idf
 SCORES += ('found', 'false_positives', 'keypoints', 'tools')
 
 
-def picture(index):
-    rgb = np.random.default_rng(index).integers(0, 60, (48, 128, 3), np.uint8)
-    rgb[8:24, 8 * index : 8 * index + 16] = 255
-    return rgb
-
-
 PICTURES = [picture(index) for index in range(COUNT)]
 
 
@@ -47,27 +41,8 @@ class Heatmaps:
 
     info = SimpleNamespace(classes=('left',))
 
-    def __call__(self, rgb, threshold):
+    def __call__(self, rgb, threshold, crop):
         return Result([], (rgb[None, ..., 1] > 160).astype(np.float32))
-
-
-class SquareFinder:
-    """Has `Detector`'s interface, and notes the length of each stream that it is given."""
-
-    classes, device, threshold = ('left',), 'cpu', 0.5
-
-    def __init__(self):
-        self.streams = []
-
-    def reset(self):
-        self.streams.append(0)
-
-    def __call__(self, rgb, stamp=None):
-        self.streams[-1] += 1
-        bright = (rgb[..., 1] > 160).astype(np.uint8)
-        x, y, width, height = cv2.boundingRect(bright)
-        found = Detection('left', (x, y, x + width, y + height), only_tip((x, y)), 0.9, 'left')
-        return Result([found] if width else [], bright[None].astype(np.float32))
 
 
 @pytest.fixture
@@ -134,8 +109,6 @@ def test_predict_writes_a_row_for_every_frame_and_a_video(tmp_path):
     ]
     annotated = open_source(tmp_path / 'out/annotated.mp4')
     assert (annotated.count, annotated.fps) == (2, 25)
-    with pytest.raises(SurgtoolError, match='is the source'):
-        predict(SquareFinder(), annotated, tmp_path / 'out', video=True)
 
 
 def test_a_failed_prediction_overwrites_nothing(tmp_path, video):

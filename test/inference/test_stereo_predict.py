@@ -15,6 +15,7 @@ from surgtool_detector.cli.app import app
 from surgtool_detector.data.bags.reader import Bag
 from surgtool_detector.data.labels import read_table
 from surgtool_detector.data.messages.detections import make_header
+from surgtool_detector.data.sources import open_source
 from surgtool_detector.inference.stereo.detector import UNCALIBRATED, UNPAIRED
 
 pytestmark = pytest.mark.slow
@@ -131,7 +132,15 @@ def videos(folder, frames=(FRAMES, FRAMES)):
 def test_two_videos_of_which_the_right_ends_early(tmp_path, detector):
     left, right = videos(tmp_path, (FRAMES, FRAMES[:-1]))
     files = scene().write_calibrations(tmp_path)
-    printed, frames = predict(tmp_path, left, '--right', right, '--calibration', *files)
+    printed, frames = predict(tmp_path, left, '--right', right, '--calibration', *files, '--video')
+    with (tmp_path / 'out/detections.csv').open() as file:
+        assert [row['no_position'] for row in csv.DictReader(file)] == [''] * 6 + [UNPAIRED] * 2
+    with (tmp_path / 'out/summary.csv').open() as file:
+        assert [row['unit'] for row in csv.DictReader(file)] == ['mm', 'mm']
+    drawn = [
+        frame.rgb[-15:, 500:] for frame in open_source(tmp_path / 'out/annotated.mp4').frames()
+    ]
+    assert drawn[3].mean() < drawn[2].mean() / 2  # The band that holds the reason.
     assert frames.pop(3) == {}
     for index in range(3):
         assert_near(frames[index], pair(index).tips)

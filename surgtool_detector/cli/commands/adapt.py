@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from surgtool_detector.cli.options import Device, Out, Topic
+from surgtool_detector.cli.options import Crop, Device, Out, Topic
 
 
 def adapt(
@@ -24,6 +24,7 @@ def adapt(
         bool, Option('--labels-only', help='Write the labels, and train nothing.')
     ] = False,
     topic: Topic = None,
+    crop: Crop = None,
     device: Device = 'auto',
 ) -> None:
     """Adapt a model to the rig in some recordings, with no labels: write OUT/model.safetensors."""
@@ -33,7 +34,7 @@ def adapt(
     from surgtool_detector.model.info import read_info, weights_path
 
     read_info(weights_path(start_from))  # A wrong name should not cost the time of labelling.
-    opened = [open_source(path, topic) for path in sources]
+    opened = [open_source(path, topic, crop=crop) for path in sources]
     taught = adapting.label_recordings(Predictor(teacher, device), opened, out, count)
     print(f'Labelled {taught.steady} frames in {out / adapting.STEADY}')
     if not labels_only:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
+from surgtool_detector.cli.options import Crop, Device, Out, Threshold, Topic, Weights
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection
 
@@ -26,6 +26,7 @@ def demo(
     ] = None,
     out: Out = Path('runs/demo'),
     topic: Topic = None,
+    crop: Crop = None,
     seconds: Annotated[float, typer.Option(min=0, help="The generated scene's length.")] = 15.0,
     weights: Weights = None,
     device: Device = 'auto',
@@ -48,6 +49,7 @@ def demo(
         raise SurgtoolError(f'{source} would be overwritten; give another --out')
     # No controller listens here, so a slow machine shows its latency instead of nothing.
     parameters = {'weights': weights, 'device': device, 'threshold': threshold, 'max_age': 0}
+    parameters['crop'] = crop
     with ending_on_sigterm(), TemporaryDirectory() as scratch:
         opened = open_source(source or write_scene(Path(scratch, 'scene.mp4'), seconds), topic)
         out.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from surgtool_detector.cli.commands.predict import Stream
-from surgtool_detector.cli.options import ClassMap, Device, Out, Threshold, Topic, Weights
+from surgtool_detector.cli.options import ClassMap, Crop, Device, Out, Threshold, Topic, Weights
 
 
 def evaluate(
@@ -29,6 +29,7 @@ def evaluate(
     split: Annotated[str, typer.Option(help='The part of a YOLO or VOC data set.')] = 'val',
     stream: Stream = False,
     topic: Topic = None,
+    crop: Crop = None,
     detections_topic: Annotated[
         str | None, typer.Option(help='The Detection2DArray topic, where a bag has several.')
     ] = None,
@@ -59,6 +60,7 @@ def evaluate(
         split=split,
         stream=stream,
         any_class=any_class,
+        crop=crop,
     )
     typer.echo(summary(evaluation.evaluate(config)))
     typer.echo(f'Wrote {out / "metrics.json"} and {out / "report.html"}')

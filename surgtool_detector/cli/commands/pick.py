@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
+from surgtool_detector.cli.options import Crop, Device, Out, Threshold, Topic, Weights
 
 
 def pick(
@@ -14,6 +14,7 @@ def pick(
     count: Annotated[int, typer.Option(min=1, max=5000, help='How many frames to pick.')] = 40,
     threshold: Threshold = None,
     topic: Topic = None,
+    crop: Crop = None,
     weights: Weights = None,
     device: Device = 'auto',
 ) -> None:
@@ -25,7 +26,7 @@ def pick(
 
     frames = open_source(source, topic)
     threshold = read_info(weights_path(weights)).threshold if threshold is None else threshold
-    detector = Detector(weights, device, min(threshold, picking.LOW_SCORE))
+    detector = Detector(weights, device, min(threshold, picking.LOW_SCORE), crop)
     picked = picking.pick(detector, frames, out, count, threshold)
     print(f'Wrote {picked} frames to {out / "images"}, labelled by the model in annotations.xml')
     print('(for CVAT) and labels.csv. Correct either, then: surgtool train IT --from default')

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surgtool_detector.cli.options import Topic
+from surgtool_detector.cli.options import Crop, Topic
 
 CAMERA_TOPIC = '/endoscope/image_raw'
 
@@ -13,6 +13,7 @@ CAMERA_TOPIC = '/endoscope/image_raw'
 def play(
     source: Annotated[Path, typer.Argument(help='A video, an image, a folder or a rosbag.')],
     topic: Topic = None,
+    crop: Crop = None,
     to: Annotated[
         str | None,
         typer.Option(
@@ -39,7 +40,7 @@ def play(
     from surgtool_detector.ros.tools import player
     from surgtool_detector.ros.tools.program import ending_on_sigterm
 
-    opened = open_source(source, topic)
+    opened = open_source(source, topic, crop=crop)
     # With no bag to pick from, --topic can only mean where to publish.
     to = to or (None if isinstance(opened, BagSource) else topic) or CAMERA_TOPIC
     with ending_on_sigterm():

@@ -1,12 +1,16 @@
 """`surgtool predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surgtool_detector.cli.options import Device, Out, Threshold, Topic, Weights
+from surgtool_detector import __version__
+from surgtool_detector.cli.options import Crop, Device, Out, Threshold, Topic, Weights
 from surgtool_detector.core.errors import SurgtoolError
+
+if TYPE_CHECKING:
+    from surgtool_detector.inference.offline import Predicted
 
 Stream = Annotated[
     bool,
@@ -34,8 +38,11 @@ Rectified = Annotated[
 
 
 def predict(
-    source: Annotated[
-        Path, typer.Argument(help='A video, an image, a folder of images or a rosbag.')
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            help='Videos, rosbags, images, folders of images, or folders of videos and rosbags.',
+        ),
     ],
     out: Out,
     threshold: Threshold = None,
@@ -45,6 +52,7 @@ def predict(
     ] = False,
     stream: Stream = False,
     topic: Topic = None,
+    crop: Crop = None,
     right: Right = None,
     right_topic: RightTopic = None,
     side_by_side: SideBySide = False,
@@ -53,38 +61,80 @@ def predict(
     weights: Weights = None,
     device: Device = 'auto',
 ) -> None:
-    """Find the instruments in every frame, and write detections.csv.
+    """Find the instruments in every frame, and write detections.csv, summary.csv and report.html.
 
-    With a right eye, SOURCE is the left one, and the table gains each point in metres.
+    Several recordings each get a folder in OUT, and a rerun skips those that are done. With a right
+    eye, the source is the left one, and the table gains each point in metres.
     """
-    from surgtool_detector.data.sources import Source, open_source
-    from surgtool_detector.inference.stereo.recordings import StereoRecording, open_stereo
+    from surgtool_detector.archive.recordings import named_recordings, recordings_in
+    from surgtool_detector.archive.run import Job, predict_many, predict_one
+    from surgtool_detector.core.files import checksum
+    from surgtool_detector.data.sources import open_source
+    from surgtool_detector.inference.detector import Detector
+    from surgtool_detector.inference.offline import Recording, weights_named
+    from surgtool_detector.inference.stereo.calibration import Calibration
+    from surgtool_detector.inference.stereo.recordings import open_stereo
+    from surgtool_detector.model.info import read_info, weights_path
 
-    # Before the slow imports, so that a typo fails at once.
-    recording: Source | StereoRecording
+    is_stereo = bool(right or right_topic or side_by_side)
+    is_many = len(sources) > 1 or bool(recordings_in(sources[0]))
     if side_by_side and (right or right_topic):
         raise SurgtoolError('--side-by-side takes both eyes from SOURCE: give no other right eye')
-    if right or right_topic or side_by_side:
-        recording = open_stereo(source, right, topic, right_topic, stream)
-        recording.calibrate(calibration, rectified)
-    elif calibration or rectified is not None:
+    if not is_stereo and (calibration or rectified is not None):
         raise SurgtoolError(
             'positions need a right eye: give --right, --right-topic or --side-by-side'
         )
-    else:
-        recording = open_source(source, topic, stream)
+    if right and is_many:
+        raise SurgtoolError("--right is one recording's right eye: give one SOURCE with it")
+    for file in calibration or ():
+        Calibration.from_file(file)  # So that a bad one is not blamed on each recording.
 
-    from surgtool_detector.inference import offline
-    from surgtool_detector.inference.detector import Detector
+    def open_recording(path: Path) -> Recording:
+        if not is_stereo:
+            return open_source(path, topic, stream)
+        recording = open_stereo(path, right, topic, right_topic, stream)
+        recording.calibrate(calibration, rectified)
+        return recording
 
-    detector = Detector(weights, device, threshold)
-    done = offline.predict(detector, recording, out, video=video, bag=bag)
+    usual_threshold = read_info(weights_path(weights)).threshold
+    settings = {
+        **weights_named(weights),
+        'version': __version__,
+        'threshold': usual_threshold if threshold is None else threshold,
+        'crop': crop and list(crop),
+        'stream': stream,
+        'topics': [topic, right_topic],
+        'side_by_side': side_by_side,
+        'calibration_sha256': list(map(checksum, calibration or ())),
+        'rectified': rectified,
+    }
+    job = Job(
+        open_recording, lambda: Detector(weights, device, threshold, crop), video, bag, settings
+    )
+    if not is_many:
+        _tell(predict_one(job, sources[0], out), job.detector.device, is_stereo)
+        typer.echo(f'Wrote {", ".join(str(out / name) for name in job.results)}')
+        return
+    recordings = named_recordings(sources)
+    batch = predict_many(job, recordings, out)
+    if batch.predicted.frames:
+        _tell(batch.predicted, job.detector.device, is_stereo)
+    done = len(recordings) - len(batch.failures)
+    typer.echo(f'{done} recordings have results in {out}; {batch.skipped} were done before')
+    typer.echo(f'Wrote {out / "summary.csv"} and {out / "report.html"}')
+    if batch.failures:
+        raise SurgtoolError(
+            f'passed over {len(batch.failures)} of {len(recordings)} recordings: '
+            + ', '.join(batch.failures)
+        )
+
+
+def _tell(done: 'Predicted', device: str, is_stereo: bool) -> None:
     typer.echo(
         f'{done.detections} detections in {done.frames} frames, '
-        f'at {done.frames / done.seconds:.0f} frames a second on {detector.device}'
+        f'at {done.frames / done.seconds:.0f} frames a second on {device}'
     )
-    if isinstance(recording, StereoRecording):
+    if is_stereo:
         typer.echo(f'{done.detections - done.unmeasured.total()} have a position')
     for reason, count in done.unmeasured.most_common():
         typer.echo(f'{count} have none, because {reason}')
-    typer.echo(f'Wrote {", ".join(map(str, done.files))}')

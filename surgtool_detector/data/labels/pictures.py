@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import LabelledFrame, Picture
-from surgtool_detector.data.labels.parsing import number
+from surgtool_detector.data.labels.parsing import clipped, number
 from surgtool_detector.data.sources import Source, open_source
 from surgtool_detector.data.sources.stills import image_size, is_image
 
@@ -36,17 +38,37 @@ def by_source(frames: Iterable[LabelledFrame]) -> dict[Path, dict[int, LabelledF
 
 
 def labelled_pictures(
-    frames: Iterable[LabelledFrame], topic: str | None = None
+    frames: Iterable[LabelledFrame], topic: str | None = None, crop: Region | None = None
 ) -> Iterator[tuple[LabelledFrame, Picture]]:
     """Each frame with its picture, source by source, decoding each source once.
 
     Frames that a damaged source has lost are left out, with a warning that counts them.
+    With `crop`, the picture is only that part, and the labels are in its pixels.
     """
     for path, labelled in by_source(frames).items():
-        source = open_source(path, topic)
+        source = open_source(path, topic, crop=crop)
         for frame in source.frames(labelled):
-            yield labelled.pop(frame.index), frame.rgb
+            labels = labelled.pop(frame.index)
+            yield _cropped(labels, crop) if crop else labels, frame.rgb
         check_unread(source, list(labelled))
+
+
+def _cropped(frame: LabelledFrame, crop: Region) -> LabelledFrame:
+    """Leave out the instruments whose boxes are outside `crop`, and hide the points that are."""
+    left, top, width, height = crop
+    kept = []
+    for each in frame.instruments:
+        moved = each.transformed(lambda x, y: (x - left, y - top))
+        x1, y1, x2, y2 = moved.box
+        if x2 > 0 and y2 > 0 and x1 < width and y1 < height:
+            seen = {
+                name: point
+                for name, point in moved.keypoints.items()
+                if name == 'shaft' or (0 <= point.x <= width and 0 <= point.y <= height)
+            }
+            box, hidden = clipped(moved.box, (width, height)), moved.keypoints.keys() - seen
+            kept.append(replace(moved, box=box, keypoints=seen, hidden=moved.hidden | hidden))
+    return replace(frame, instruments=tuple(kept))
 
 
 def frame_widths(frames: Sequence[LabelledFrame], topic: str | None = None) -> list[int]:

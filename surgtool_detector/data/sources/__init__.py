@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.sources.base import Frame, Source
 from surgtool_detector.data.sources.stills import StillsSource, is_image
@@ -15,13 +16,20 @@ from surgtool_detector.data.sources.stills import StillsSource, is_image
 __all__ = ['Frame', 'Source', 'open_source', 'video_writer']
 
 
-def open_source(path: Path, topic: str | None = None, stream: bool = False) -> Source:
+def open_source(
+    path: Path, topic: str | None = None, stream: bool = False, crop: Region | None = None
+) -> Source:
     """The source at `path`.
 
     `topic` picks among a bag's image topics, and `stream` says that a folder's images are
-    consecutive frames. Other sources ignore them.
+    consecutive frames. Other sources ignore them. With `crop`, each picture is only that part.
     """
-    path = Path(path)
+    source = _open(Path(path), topic, stream)
+    source.crop = crop
+    return source
+
+
+def _open(path: Path, topic: str | None, stream: bool) -> Source:
     if not path.exists():
         raise SurgtoolError(f'{path}: no such file or folder')
     if is_bag(path):

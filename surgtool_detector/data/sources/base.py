@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError, located
+from surgtool_detector.core.geometry import Region, cut
 from surgtool_detector.core.records import Picture
 from surgtool_detector.data.messages.detections import NANOSECONDS
 
@@ -49,6 +50,8 @@ class Source(ABC):
     """How many frames to expect. A video's is an estimate until it has been read to its end."""
     pixel_aspect = 1.0
     """A pixel's width over its height. Pictures are given as stored, not stretched."""
+    crop: Region | None = None
+    """The part of each picture that is given."""
     has_one_size = False
     is_stream = True
     """Whether each frame is sure to follow on from the one before, which stills need not."""
@@ -73,6 +76,8 @@ class Source(ABC):
                     faults += 1
                     first_fault = first_fault or f'frame {index}: {error}'
                 else:
+                    with located(self.path):
+                        rgb = cut(rgb, self.crop) if self.crop else rgb
                     follows_on = self.is_stream and good > 0
                     good += 1
                     yield Frame(index, rgb, entry.stamp_ns, entry.frame_id, follows_on)

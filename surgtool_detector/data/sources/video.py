@@ -42,7 +42,8 @@ class VideoSource(Source):
                 check_size(first[0].frame.width, first[0].frame.height)
             steps = [after.seconds - before.seconds for before, after in pairwise(first)]
             self.fps = _usual_rate(1 / median(steps or [period]), stated)
-            self.count = demuxer.expected_frames(self.fps)
+            self._listed = demuxer.listed_frames(self.fps)
+            self.count = self._listed or round(demuxer.duration * self.fps) or None
             self._converter = partial(RgbConverter, first[0].frame)
             aspect = float(stream.sample_aspect_ratio or 1)
             self.pixel_aspect = 1 / aspect if self._converter().transposes else aspect
@@ -61,7 +62,7 @@ class VideoSource(Source):
         elif decoder.damaged_from is None:
             self.count = last + 1
         else:
-            self.count = max(self.count or 0, last + 1)
+            self.count = max(self._listed, last + 1)
             log.warning(
                 f'{self.path} is damaged near frame {decoder.damaged_from}: read {read} of its '
                 f'{self.count} frames, and those from there to the next keyframe may be smeared'

@@ -37,19 +37,19 @@ class Demuxer:
         self.stream = streams[0]
         self.kind = container.format.name.partition(',')[0]
         """FFmpeg's name for the container. MP4 is `mov`."""
+        self.duration = (container.duration or 0) / av.time_base
+        """The seconds of its longest stream, or 0 if it states none."""
         self.losses = 0
         """How often so far the demuxer has met bytes that it could not read."""
         self.cut_short = False
         """Whether the file ends before it says that it does. Known once it has been read."""
         self._seconds, self._bytes = 0.0, 0  # How far the packets of all streams have reached.
 
-    def expected_frames(self, fps: float) -> int | None:
-        """Return the number of frames that the file's header suggests."""
+    def listed_frames(self, fps: float) -> int:
+        """Return the number of frames that the file lists, or 0 if its kind lists none."""
         if self.kind == 'mov':  # A trimmed file keeps frames that are only there to be referred to.
-            return sum(not entry.is_discard for entry in self.stream.index_entries) or None
-        if self.kind == 'avi':
-            return round(float(self.stream.frames * self.stream.time_base) * fps) or None
-        return round((self._container.duration or 0) / av.time_base * fps) or None
+            return sum(not entry.is_discard for entry in self.stream.index_entries)
+        return round(self.stream.frames * _tick(self.stream) * fps) if self.kind == 'avi' else 0
 
     def packets(self) -> Iterator[Any]:
         """Yield the video's packets in the order of decoding, on a clock that never goes back."""
@@ -93,7 +93,7 @@ class Demuxer:
         return entries[place - 1].timestamp if place else 0
 
     def _ends_early(self, packets: int, slots: int) -> bool:
-        stream, duration = self.stream, self._container.duration
+        stream = self.stream
         if self.kind == 'mov' and not stream.frames:
             return self._bytes < _MIN_READ * self._container.size - _MAX_OVERHEAD
         if self.kind == 'mov':
@@ -103,9 +103,9 @@ class Demuxer:
             return not stream.frames or missing > (0 if self.losses else _END_TOLERANCE)
         if self._container.format.flags & _UNSTATED_LENGTH:
             return False
-        if duration is None:
+        if not self.duration:
             return self.kind == 'matroska'  # Its recorder never closed it.
-        return duration / av.time_base - self._seconds > _END_TOLERANCE
+        return self.duration - self._seconds > _END_TOLERANCE
 
 
 @contextmanager

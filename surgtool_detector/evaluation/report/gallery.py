@@ -4,16 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
 
 from surgtool_detector.core.drawing import annotate, red_channel_view
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import Detection, LabelledFrame, Picture, Point
 from surgtool_detector.data.labels import labelled_pictures
 from surgtool_detector.evaluation.keypoints import KeypointErrors
 from surgtool_detector.evaluation.loaders import Predictions
 from surgtool_detector.evaluation.matching import Matches
+from surgtool_detector.evaluation.report.html import jpeg, zoomed
 from surgtool_detector.evaluation.report.tips import TipCard, are_close, draw_tip, worst_tips
 from surgtool_detector.inference.predictor import Predictor
 
@@ -43,7 +44,11 @@ class Card:
 
 
 def gallery(
-    matches: Matches, predictions: Predictions, predictor: Predictor | None, topic: str | None
+    matches: Matches,
+    predictions: Predictions,
+    predictor: Predictor | None,
+    topic: str | None,
+    crop: Region | None,
 ) -> tuple[list[TipCard], list[Card]]:
     """Draw the worst tips and the worst frames. Heatmaps need the `predictor`."""
     tips, cards = worst_tips(matches, KeypointErrors(matches)), _worst(matches, predictions)
@@ -51,11 +56,11 @@ def gallery(
     try:
         for frame, rgb in labelled_pictures(wanted, topic):
             for tip in (each for each in tips if each.frame is frame):
-                tip.jpeg = _jpeg(draw_tip(tip, rgb))
+                tip.jpeg = jpeg(draw_tip(tip, rgb))
             for card in (each for each in cards if each.frame is frame):
                 found = predictions.detections.get((frame.source, frame.frame), ())
                 shown = [each for each in found if each.score >= matches.threshold]
-                _draw(card, rgb, shown, predictor, matches.classes)
+                _draw(card, rgb, shown, predictor, matches.classes, crop)
     except SurgtoolError as error:  # Recorded detections can be scored without the pictures.
         log.warning(f'the report lacks pictures: {error}')
     return [tip for tip in tips if tip.jpeg], [card for card in cards if card.jpeg]
@@ -97,14 +102,15 @@ def _draw(
     detections: Sequence[Detection],
     predictor: Predictor | None,
     classes: Sequence[str],
+    crop: Region | None,
 ) -> None:
     zoom = _WIDTH / max(rgb.shape[:2])
-    small = _zoomed(rgb, zoom)
+    small = zoomed(rgb, zoom)
     if predictor is not None:
-        heatmaps, classes = predictor(rgb, 1.0).heatmaps, predictor.info.classes
-        half = _zoomed(small, 0.5)
+        heatmaps, classes = predictor(rgb, 1.0, crop).heatmaps, predictor.info.classes
+        half = zoomed(small, 0.5)
         for place in sorted(np.argsort(-heatmaps.max(axis=(1, 2)))[:_HEATMAPS]):
-            card.heatmaps[classes[place]] = _jpeg(red_channel_view(half, heatmaps[place]))
+            card.heatmaps[classes[place]] = jpeg(red_channel_view(half, heatmaps[place]))
 
     def move(x: float, y: float) -> Point:
         x, y = np.clip((x * zoom, y * zoom), -_WIDTH, 2 * _WIDTH)  # What OpenCV can draw.
@@ -112,14 +118,4 @@ def _draw(
 
     labels = [each.transformed(move, zoom) for each in card.frame.instruments]
     found = [each.transformed(move, zoom) for each in detections]
-    card.jpeg = _jpeg(annotate(small, found, None, classes, labels))
-
-
-def _zoomed(rgb: Picture, zoom: float) -> Picture:
-    size = [max(1, round(side * zoom)) for side in rgb.shape[1::-1]]
-    return np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
-
-
-def _jpeg(rgb: Picture) -> bytes:
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return cv2.imencode('.jpg', bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+    card.jpeg = jpeg(annotate(small, found, None, classes, labels))

@@ -1,14 +1,11 @@
 """The report's page."""
 
 import os
-from base64 import b64encode
 from collections.abc import Collection
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.data.labels.pictures import by_source
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.loaders import Predictions
@@ -16,6 +13,7 @@ from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.report import headlines
 from surgtool_detector.evaluation.report.charts import curve_chart, path_chart
 from surgtool_detector.evaluation.report.gallery import gallery
+from surgtool_detector.evaluation.report.html import render
 from surgtool_detector.inference.predictor import Predictor
 
 _PATH_CHARTS = 8
@@ -29,6 +27,7 @@ def render_report(
     predictions: Predictions,
     predictor: Predictor | None,
     topic: str | None,
+    crop: Region | None = None,
 ) -> str:
     """The page, with every picture inside it."""
     curves, names = metrics['curves'], _short_names(metrics['sources'])
@@ -42,12 +41,9 @@ def render_report(
         names[str(s)]: path_chart(predictions.trajectories.get(s, {}), labelled[s].values())
         for s in worst[:_PATH_CHARTS]
     }
-    tips, cards = gallery(matches, predictions, predictor, topic)
-    pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    pages.filters['base64'] = lambda data: b64encode(data).decode()
-    pages.tests['image'] = is_image
-    template = files(__package__).joinpath('report.html.j2').read_text(encoding='utf-8')
-    return pages.from_string(template).render(
+    tips, cards = gallery(matches, predictions, predictor, topic, crop)
+    return render(
+        'evaluation/report/report.html.j2',
         metrics=metrics,
         headlines=headlines,
         sources={names[source]: own for source, own in metrics['sources'].items()},

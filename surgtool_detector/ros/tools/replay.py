@@ -5,6 +5,7 @@ from pathlib import Path
 from rclpy.serialization import serialize_message
 from vision_msgs.msg import Detection2DArray
 
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.progress import progress
 from surgtool_detector.data.bags.writer import bag_writer
 from surgtool_detector.data.messages.detections import array_topics
@@ -24,6 +25,7 @@ def replay(
     weights: str | Path | None = None,
     device: str = 'auto',
     threshold: float | None = None,
+    crop: Region | None = None,
 ) -> None:
     """Each frame keeps its header, and waits for the answer to the one before.
 
@@ -32,7 +34,8 @@ def replay(
     """
     opened = open_source(source, topic)
     topics = array_topics(read_info(weights_path(weights)).keypoints)
-    parameters = {'weights': weights, 'device': device, 'threshold': threshold, 'max_age': 0.0}
+    model = {'weights': weights, 'device': device, 'threshold': threshold, 'crop': crop}
+    parameters = {**model, 'max_age': 0.0}
     with ending_on_sigterm(), bag_writer(out_bag) as bag, running_detector(parameters) as harness:
         player = Player(harness.node, 'image')
         inboxes = {name: Inbox(harness.node, Detection2DArray, name) for name in topics}

@@ -1,0 +1,1 @@
+"""Many recordings in, and how each instrument moved in them out."""
