@@ -5,6 +5,6 @@
     weights: default      # default, large, paper, or a .safetensors file
     device: auto          # auto, cpu, cuda or cuda:N
     # threshold: 0.5      # the lowest score that is published; left out, the model's own
-    crop: [0, 0, 0, 0]    # x, y, width, height in pixels; all zeros for the whole picture
-    max_age: 0.25         # seconds from a frame's arrival, after which its result is dropped
+    crop: [0, 0, 0, 0]    # x, y, width, height in pixels; all zeros to find the picture
+    max_age: 0.25         # seconds from when a frame was sent, after which it is not answered
     rename: ""            # for example: "left=PSM2,right=PSM1"

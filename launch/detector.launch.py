@@ -1,7 +1,9 @@
 """Starts the detector. It applies config/fastdds.xml unless you have a profile of your own."""
 
+import re
+
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
 from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -17,16 +19,19 @@ PARAMETERS = {
     'device': (str, 'auto, cpu, cuda or cuda:N'),
     'threshold': (None, 'The lowest score that is published'),
     'crop': (None, '[x,y,width,height] of the part of the picture to search'),
-    'max_age': (None, "Seconds from a frame's arrival, after which its result is dropped"),
+    'max_age': (None, 'Seconds from when a frame was sent, after which it is not answered'),
     'rename': (str, 'New names for ids, as in left=PSM2,right=PSM1'),
     'autostart': (bool, 'false: wait for a lifecycle manager'),
     'use_sim_time': (bool, 'Stamp diagnostics from /clock'),
 }
+# Includes are not scoped, so a camera's launch file may have left its own `device` behind.
+CAPTURE_DEVICE = re.compile('[0-9]+|/dev/.*')
 
 
 def start(context, executable, topics, parameters):
     def is_given(name):
-        return bool(LaunchConfiguration(name).perform(context))
+        value = LaunchConfiguration(name).perform(context)
+        return bool(value) and not (name == 'device' and CAPTURE_DEVICE.fullmatch(value))
 
     given = {
         name: ParameterValue(LaunchConfiguration(name), value_type=kind)
@@ -57,15 +62,13 @@ def describe(executable, topics, parameters):
         ('config', config, 'A file of parameters'),
         *((name, '', words) for name, (_, words) in parameters.items()),
     ]
-    return LaunchDescription(
-        [
-            *(
-                DeclareLaunchArgument(name, default_value=default, description=words)
-                for name, default, words in arguments
-            ),
-            OpaqueFunction(function=start, args=[executable, topics, parameters]),
-        ]
-    )
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=words)
+        for name, default, words in arguments
+    ]
+    node = OpaqueFunction(function=start, args=[executable, topics, parameters])
+    # In a group, so that our defaults don't become those of a file that is included after ours.
+    return LaunchDescription([GroupAction([*declarations, node])])
 
 
 def generate_launch_description():

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import check_picture, checked_region, cut
+from surgtool_detector.core.geometry import Region, check_picture, checked_region, cut
 from surgtool_detector.core.records import Picture, Result
+from surgtool_detector.inference.framing import Framing
 from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.inference.tracking import RollEstimator, Tracker
 
@@ -28,8 +29,9 @@ class Detector:
         """Load `weights`, by default the shipped model, on `auto`, `cpu`, `cuda` or `cuda:N`.
 
         A `Predictor` in place of `weights` stays on its own device, and may serve several streams.
-        With `crop`, as x, y, width and height, only that part is searched; results are still in
-        the whole frame's pixels. Without `track`, frames are independent and ids are empty.
+        Only `crop`, as x, y, width and height, is searched. By default that is the picture inside
+        any borders, and the left eye of a pair. Results are still in the whole frame's pixels.
+        Without `track`, frames are independent and ids are empty.
         """
         self.predictor = weights if isinstance(weights, Predictor) else Predictor(weights, device)
         self.info, self.device = self.predictor.info, self.predictor.device
@@ -37,6 +39,9 @@ class Detector:
         self.default_threshold = self.info.threshold
         self.threshold = self.default_threshold if threshold is None else threshold
         self.crop = None if crop is None else checked_region(crop)
+        self.framing = Framing()
+        self.region: Region | None = None
+        """The part of the last frame that was searched: x, y, width and height."""
         self._tracker = (
             Tracker(self.classes, self.info.mirrored, self.default_threshold) if track else None
         )
@@ -65,6 +70,7 @@ class Detector:
     def reset(self) -> None:
         """Forget every instrument: the next frame starts a new stream, and counts as upright."""
         self.turns = 0
+        self.framing.reset()
         if self._tracker:
             self._tracker.reset()
         if self._roll:
@@ -73,11 +79,14 @@ class Detector:
     def __call__(self, rgb: Picture, stamp: float | None = None) -> Result:
         """Detect in an H x W x 3 uint8 frame, taken at `stamp` seconds."""
         check_picture(rgb)
-        view = cut(rgb, self.crop) if self.crop else rgb
+        if not self._tracker:
+            self.framing.reset()
+        self.region = self.crop or self.framing.update(rgb)
+        view = cut(rgb, self.region)
         self.turns = self._roll.update(view, stamp) if self._roll else 0
         # The tracker sees every confident detection, so a raised threshold changes no id.
         lowest = min(self.threshold, self.default_threshold)
-        result = self.predictor(rgb, lowest, self.crop, self.turns)
+        result = self.predictor(rgb, lowest, self.region, self.turns)
         found = result.detections
         if self._tracker:
             found = self._tracker.update(found, (view.shape[1], view.shape[0]), stamp)

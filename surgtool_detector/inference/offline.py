@@ -12,7 +12,7 @@ from surgtool_detector.core.drawing import add_notes, annotate
 from surgtool_detector.core.files import checksum
 from surgtool_detector.core.records import Result
 from surgtool_detector.data.labels import table_writer
-from surgtool_detector.data.messages.detections import NANOSECONDS
+from surgtool_detector.data.messages.detections import NANOSECONDS, tf_frame
 from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, Source, video_writer
 from surgtool_detector.inference.detector import Detector
@@ -98,7 +98,8 @@ def predict(
                 add_notes(picture, [f'{each.id} has no depth: {why}' for each, why in outcomes])
                 write_picture(picture, frame.stamp_ns)
             if bag:
-                arrays.write(found, frame.stamp_ns, frame.frame_id)
+                frame_id = frame.frame_id if recording is source else tf_frame(frame.frame_id)
+                arrays.write(found, frame.stamp_ns, frame_id)
             if observe:
                 observe(frame, result)
             done.frames += 1

@@ -12,7 +12,8 @@ from recordings import noise
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import MAX_SIDE
-from surgtool_detector.data.messages.images import decode_image
+from surgtool_detector.data.messages.images import BitDepth, decode_image
+from surgtool_detector.data.sources import open_source
 
 RED, BLUE = (255, 0, 0), (0, 0, 255)
 PICTURE = noise(0, (8, 6))
@@ -160,3 +161,24 @@ def test_fewer_bits_at_the_low_end_of_16_are_not_read_as_black(bits):
     pixels = np.arange(0, 256, 16).reshape(2, 8)
     decoded = decode_image(image((pixels << bits - 8).astype('<u2'), 'mono16'))
     np.testing.assert_array_equal(decoded[..., 0], pixels)
+
+
+@pytest.mark.parametrize('form', ['raw', 'png'])
+def test_a_streams_brightness_outlasts_a_hot_pixel_and_a_dark_frame(form):
+    def level(value, hot):
+        pixels = np.full((120, 160), value, '<u2')
+        pixels[0, 0] = hot
+        message = image(pixels, 'mono16') if form == 'raw' else compressed(pixels, '.png', 'png')
+        return decode_image(message, depth)[60, 80, 0]
+
+    depth = BitDepth()
+    assert [level(800, hot) for hot in (1023, 1024, 65535)] == [200] * 3
+    depth = BitDepth()
+    assert [level(value, 0) for value in (3200, 800, 3200)] == [200, 50, 200]
+
+
+def test_12_bits_in_16_bit_files_have_one_brightness(tmp_path):
+    for index, value in enumerate((3200, 800)):
+        cv2.imwrite(str(tmp_path / f'{index}.png'), np.full((6, 8, 3), value, np.uint16))
+    frames = open_source(tmp_path, stream=True).frames()
+    assert [frame.rgb.max() for frame in frames] == [200, 50]

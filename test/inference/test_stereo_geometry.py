@@ -150,3 +150,8 @@ def test_a_topics_name_gives_its_camera_info_and_whether_it_is_rectified():
     assert not are_rectified('/direct/left/image_raw', '/rectum/right/image_raw')
     with pytest.raises(SurgtoolError, match='only one of'):
         are_rectified('/left/image_rect', '/right/image_raw')
+
+
+def test_a_pair_that_was_calibrated_from_the_right_eye_has_the_same_baseline():
+    usual = make_rig(PLAIN, moved(PLAIN, -2.5))
+    assert make_rig(moved(PLAIN, 2.5), PLAIN).baseline == usual.baseline > 0

@@ -119,3 +119,10 @@ def test_any_box_gives_a_reason_or_a_sound_position(numbers, shift, name):
     )
     placed = triangulate(RIG, found, name) if isinstance(found, Match) else None
     assert placed is None or np.linalg.eigvalsh(placed.covariance).min() > 0
+
+
+def test_an_instrument_whose_class_flips_in_one_eye_is_matched_by_geometry():
+    flipped = [replace(seen('left', 1), instrument='right'), seen('right', 1)]
+    found = outcome(lefts=[seen(name, 0) for name in TIPS], rights=flipped)
+    for name, each in zip(TIPS, found, strict=True):
+        assert triangulate(RIG, each, 'tip').xyz == pytest.approx(TIPS[name], abs=0.002)

@@ -195,6 +195,15 @@ def test_crop_searches_one_eye_and_answers_in_the_whole_pictures_pixels():
         assert status.level != DiagnosticStatus.OK
 
 
+def test_the_left_eye_of_a_pair_is_used_and_the_log_says_so(bench, capfd):
+    found = bench.detect(np.hstack([RGB, np.roll(RGB, -20, axis=1)]))
+    assert_same_boxes(found, reference()(RGB).detections)
+    assert bench.status('model', lambda s: values(s)['region'] == '[0, 0, 640, 480]')
+    assert '[surgtool_detector]: the frames have two eyes' in capfd.readouterr().err.replace(
+        f'{bench.namespace[1:]}.', ''
+    )
+
+
 def test_a_compressed_topic_is_decoded_and_a_broken_jpeg_is_refused():
     with node_in_thread('eye/compressed') as bench:
         jpeg = bench.camera.message(RGB)

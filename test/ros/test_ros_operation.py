@@ -121,7 +121,8 @@ def test_threshold_and_names_change_while_running():
         ('crop', [0, 0, 100, 100], 'unconfigured'),
         ('weights', 'other.safetensors', 'unconfigured'),
         ('rename', 'left=right', "another instrument's id"),
-        ('rename', 'Left=PSM2', 'the classes are left, right'),
+        ('rename', 'Left=PSM2', 'the ids are left, left_2'),
+        ('rename', 'right_1=PSM1', 'right, right_2, right_3'),
     ],
 )
 def test_a_bad_parameter_is_refused_with_the_reason(shared, name, value, reason):
@@ -147,6 +148,22 @@ def test_reset_reaches_the_detector_before_the_next_frame(shared, monkeypatch):
     assert shared.call(Trigger, 'instruments/reset').success
     assert shared.detect(RGB)
     assert threads == ['model']
+
+
+def test_no_frame_from_before_a_reset_is_answered_or_seeds_the_ids(gate):
+    with node_in_thread() as bench:
+        bench.connect()
+        gate.hold(bench)
+        received = int(
+            values(bench.status('image', lambda s: values(s)['input_hz'] == '0.0'))['received']
+        )
+        bench.send(RGB)
+        bench.status('image', lambda s: int(values(s)['received']) > received)
+        assert bench.call(Trigger, 'instruments/reset').success
+        gate.entered.clear()
+        gate.open.set()
+        assert bench.boxes.take(timeout=0.5) is None and not gate.entered.is_set()
+        assert bench.detect(RGB)
 
 
 def test_a_slow_model_skips_to_the_newest_frame_and_services_still_answer(gate):

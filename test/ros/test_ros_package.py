@@ -1,8 +1,6 @@
 """The message types, the config file and the launch file."""
 
 import json
-import signal
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,12 +9,10 @@ import yaml
 from ament_index_python import get_package_share_path
 from hypothesis import given
 from hypothesis import strategies as st
-from ros_bench import Bench, scene_frame
+from ros_bench import Bench, launched, scene_frame
 
 from surgtool_detector.ros.node.camera import choose_reliable
 from surgtool_detector.ros.node.parameters import SPECS
-from surgtool_detector.ros.tools.program import Program
-from surgtool_detector.ros.tools.session import background_node
 
 ROOT = Path(__file__).parents[2]
 
@@ -51,13 +47,26 @@ def test_the_chosen_reliability_suits_the_cameras(offered, current, silent_for):
 @pytest.mark.skipif(not find_spec('launch_ros'), reason='launch_ros has no wheel')
 def test_the_launch_file_passes_its_arguments_to_a_node_in_a_namespace():
     arguments = ['namespace:=rig', 'image:=/rig/eye', 'rename:=left=PSM2,right=PSM1', 'max_age:=0']
-    launch = ['launch', 'surgtool_detector', 'detector.launch.py', 'crop:=[0,0,640,480]']
-    ros2 = 'import sys; from ros2cli.cli import main; sys.exit(main())'
-    with Program('-c', ros2, *launch, *arguments) as program, background_node('bench') as node:
-        try:
-            (boxes,) = Bench(node, '/rig', 'eye').connect(picture=scene_frame()[0])
-        finally:
-            program.process.send_signal(signal.SIGINT)  # On SIGTERM, launch leaves its nodes.
-            program.process.wait(60)
-            print(program.output, file=sys.stderr)
+    launch = ['surgtool_detector', 'detector.launch.py', 'crop:=[0,0,640,480]']
+    with launched(*launch, *arguments) as (_, node):
+        (boxes,) = Bench(node, '/rig', 'eye').connect(picture=scene_frame()[0])
     assert {d.id for d in boxes.detections} >= {'PSM1', 'PSM2'}
+
+
+BRING_UP = """<launch>
+  <include file="{camera}"><arg name="device" value="0"/></include>
+  <include file="$(find-pkg-share surgtool_detector)/launch/detector.launch.py"/>
+  <arg name="threshold" default="theirs"/>
+  <log message="threshold is $(var threshold)"/>
+</launch>"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec('launch_ros'), reason='launch_ros has no wheel')
+def test_a_bring_up_files_other_includes_and_ours_leave_each_other_alone(tmp_path):
+    camera, bring_up = tmp_path / 'camera.launch.xml', tmp_path / 'all.launch.xml'
+    camera.write_text('<launch><arg name="device" default="1"/></launch>')
+    bring_up.write_text(BRING_UP.format(camera=camera))
+    with launched(str(bring_up), 'max_age:=0') as (program, node):
+        assert Bench(node, '', 'endoscope/image_raw').connect(picture=scene_frame()[0])
+        assert 'threshold is theirs' in program.output

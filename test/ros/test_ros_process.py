@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cv2
@@ -117,6 +118,8 @@ def test_a_signal_ends_the_node_cleanly(number, doing):
             until(lambda: bench.send(RGB) and 'stalled' in bench.program.output)
         else:
             bench.connect()
+        if doing == '__init__':
+            assert bench.status('model', lambda status: status.message == 'loading')
         children = psutil.Process(process.pid).children(recursive=True)
         segments = [m.path for m in psutil.Process(process.pid).memory_maps() if m.rss > 60e6]
         (segment,) = (Path(path) for path in segments if path.startswith('/dev/shm/'))
@@ -181,3 +184,5 @@ def test_the_example_follows_a_tip_and_holds_when_answers_stop():
             line = 'PSM2 tip at ({:.1f}, {:.1f})'.format(*tip)
             until(lambda: bench.detect(RGB) and line in follower.output)
             until(lambda: follower.last_words == 'holding still: no answer')
+            old = time.time_ns() - 5 * 10**9
+            until(lambda: bench.detect(RGB, old) and 'too old' in follower.last_words)

@@ -9,23 +9,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PointStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from ros_bench import Bench, node_in_process, node_in_thread, until, values
+from ros_bench import Bench, launched, node_in_process, node_in_thread, until, values
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo
-from stereo_pairs import assert_near, calibrations, camera_info, pair
+from std_srvs.srv import Trigger
+from stereo_pairs import assert_near, calibrations, camera_info, pair, scene
 from vision_msgs.msg import Detection2DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
+from surgtool_detector import StereoDetector
 from surgtool_detector.core.records import REGION_95
 from surgtool_detector.data.messages.detections import make_header, read_detections
 from surgtool_detector.ros.conversions import message_type
 from surgtool_detector.ros.node.parameters import STEREO_SPECS
 from surgtool_detector.ros.tools.player import Player
-from surgtool_detector.ros.tools.program import Program, ros_arguments
-from surgtool_detector.ros.tools.session import background_node
+from surgtool_detector.ros.tools.program import ros_arguments
 
 pytestmark = pytest.mark.slow
 
@@ -201,6 +203,48 @@ def test_without_a_calibration_and_then_without_a_right_eye_the_boxes_go_on():
         endoscope.until(both, eyes=calibrations())
 
 
+@pytest.fixture
+def files(tmp_path):
+    paths = {f'{eye}_calibration': tmp_path / f'{eye}.yaml' for eye in ('left', 'right')}
+    for path, fields in zip(paths.values(), scene().calibrations, strict=True):
+        path.write_text(yaml.safe_dump(fields))
+    return paths
+
+
+def test_calibration_files_overrule_a_placeholder_on_camera_info(files):
+    with stereo_node(max_wait=600, **files) as bench:
+        placeholders = [replace(each, size=(320, 240)) for each in calibrations()]
+        (boxes,) = Endoscope(bench).until(both, eyes=placeholders)
+        assert_near(places(boxes), pair().tips)
+
+
+def test_one_calibration_file_alone_is_refused(files):
+    with stereo_node(autostart=False, left_calibration=files['left_calibration']) as bench:
+        assert not bench.change('configure')
+        assert bench.status('model', lambda status: 'give both' in status.message)
+
+
+def test_a_side_by_side_topic_gives_positions_in_a_frame_that_tf2_takes(files):
+    with stereo_node(**files) as bench:
+        inbox, picture = bench.inbox(PointStamped, 'instruments/points/left'), np.hstack(pair()[:2])
+        bench.connect(inbox, picture=picture)
+        bench.camera.send(bench.camera.message(picture), '/rig/left_frame')
+        assert_near(places(bench.answer('rig/left_frame')), pair().tips)
+        assert bench.answer('rig/left_frame', inbox)
+
+
+def test_a_reset_reaches_the_stereo_detector_and_voids_a_waiting_frame(endoscope, monkeypatch):
+    bench, resets, reset = endoscope.bench, [], StereoDetector.reset
+    monkeypatch.setattr(StereoDetector, 'reset', lambda self: resets.append(reset(self)))
+    endoscope.until(both, eyes=calibrations())
+    (left, right, _), stamp = pair(), endoscope.next_stamp()
+    waiting = bench.send(left, stamp)
+    assert bench.call(Trigger, 'instruments/reset').success
+    bench.send(right, stamp, endoscope.right)
+    assert bench.answer(waiting, timeout=0.5) is None
+    assert endoscope.until(both) and len(resets) == 1
+
+
 def test_the_executable_finds_a_latched_calibration_beside_rectified_topics():
     remaps = ['left/image:=rig/left/image_rect', 'right/image:=rig/right/image_rect']
     python = '-c', 'from surgtool_detector.ros.main import stereo_node; stereo_node()'
@@ -226,16 +270,10 @@ def test_the_manual_and_the_launch_file_list_the_parameters():
 
 @pytest.mark.skipif(not find_spec('launch_ros'), reason='launch_ros has no wheel')
 def test_the_launch_file_passes_its_arguments_on():
-    launch = 'launch surgtool_detector stereo.launch.py namespace:=rig max_age:=0 max_wait:=600'
+    launch = 'surgtool_detector stereo.launch.py namespace:=rig max_age:=0 max_wait:=600'
     topics = 'left:=/rig/a/raw right:=/rig/b/raw right_info:=/rig/elsewhere rectified:=true'
-    ros2 = 'import sys; from ros2cli.cli import main; sys.exit(main())'
-    arguments = f'{launch} {topics}'.split()
-    with Program('-c', ros2, *arguments) as program, background_node('bench') as node:
-        try:
-            endoscope = Endoscope(Bench(node, '/rig', 'a/raw'), 'b/raw', rectified=True)
-            endoscope.infos[1] = node.create_publisher(CameraInfo, '/rig/elsewhere', 1)
-            (boxes,) = endoscope.until(both, eyes=calibrations())
-        finally:
-            program.process.send_signal(signal.SIGINT)  # On SIGTERM, launch leaves its nodes.
-            program.process.wait(60)
+    with launched(*f'{launch} {topics}'.split()) as (_, node):
+        endoscope = Endoscope(Bench(node, '/rig', 'a/raw'), 'b/raw', rectified=True)
+        endoscope.infos[1] = node.create_publisher(CameraInfo, '/rig/elsewhere', 1)
+        (boxes,) = endoscope.until(both, eyes=calibrations())
     assert_near(places(boxes), pair().tips)

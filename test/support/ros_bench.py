@@ -1,6 +1,7 @@
 """A camera, a subscriber and a lifecycle manager around the real node, all over rclpy."""
 
 import itertools
+import signal
 import threading
 import time
 from contextlib import contextmanager
@@ -179,4 +180,17 @@ def node_in_process(topic='image', python=DETECTOR, **parameters):
         try:
             yield bench
         finally:
+            print(program.output)
+
+
+@contextmanager
+def launched(*arguments):
+    """`ros2 launch` with these arguments, and a node to talk to what it starts."""
+    ros2 = 'import sys; from ros2cli.cli import main; sys.exit(main())'
+    with Program('-c', ros2, 'launch', *arguments) as program, background_node('bench') as node:
+        try:
+            yield program, node
+        finally:
+            program.process.send_signal(signal.SIGINT)  # On SIGTERM, launch leaves its nodes.
+            program.process.wait(60)
             print(program.output)

@@ -43,6 +43,11 @@ def make_header(stamp: int, frame_id: str, types: Types) -> Any:
     return types('std_msgs/msg/Header')(stamp=time, frame_id=frame_id)
 
 
+def tf_frame(frame_id: str) -> str:
+    """A camera's `frame_id` as tf2 takes it: with no leading slash, and not empty."""
+    return frame_id.lstrip('/') or 'camera'
+
+
 def detections_message(
     detections: Sequence[Detection], header: Any, types: Types, recycled: Any = None
 ) -> Any:

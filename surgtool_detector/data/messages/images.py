@@ -46,19 +46,41 @@ _PLANAR = {'nv12': cv2.COLOR_YUV2RGB_NV12, 'nv21': cv2.COLOR_YUV2RGB_NV21, 'nv24
 _BT601 = np.array([[1.164, 0.0, 1.596], [1.164, -0.391, -0.813], [1.164, 2.018, 0.0]])
 _YUV_TO_RGB = np.column_stack([_BT601, -_BT601 @ (16, 128, 128)])
 """Video-range BT.601, as OpenCV applies it to the subsampled encodings."""
+_HOT_PIXELS = 0.01
+"""The share of a 16-bit picture that may lie above its camera's range."""
 
 
-def decode_image(msg: Any) -> Picture:
-    """The picture in an `Image` or a `CompressedImage`.
+class BitDepth:
+    """How many of 16 bits a stream uses. Many cameras leave their 10 or 12 at the low end.
+
+    It never falls, and a few hot pixels don't raise it, so the stream's brightness is steady.
+    """
+
+    _bits = 10
+
+    def to_8_bits(self, samples: NDArray[Any]) -> NDArray[np.uint8]:
+        """Scale a picture of 16-bit samples. Others are returned as they are."""
+        if samples.dtype.itemsize != 2:
+            return samples
+        samples = np.require(samples, np.uint16, 'A')
+        some = np.atleast_3d(samples)[::7, ::7, :3]  # An odd step meets each colour of a mosaic.
+        for bits, more in ((10, 12), (12, 16)):
+            if self._bits == bits and np.count_nonzero(some >> bits) > _HOT_PIXELS * some.size:
+                self._bits = more
+        return np.asarray(cv2.convertScaleAbs(samples, alpha=256 / (1 << self._bits)), np.uint8)
+
+
+def decode_image(msg: Any, depth: BitDepth | None = None) -> Picture:
+    """The picture in an `Image` or a `CompressedImage`. `depth` is its stream's.
 
     For `rgb8` it is a view of the message's data, which may be read-only and have padded rows.
     A message that holds no usable picture raises `SurgtoolError`.
     """
-    data = np.frombuffer(msg.data, np.uint8)
+    data, depth = np.frombuffer(msg.data, np.uint8), depth or BitDepth()
     if not data.size:
         raise SurgtoolError('the image has no data')
     if hasattr(msg, 'format'):
-        return _decode_compressed(data, msg.format.lower())
+        return _decode_compressed(data, msg.format.lower(), depth)
     encoding = msg.encoding.lower()
     if not encoding:
         raise SurgtoolError('the image names no encoding')
@@ -68,11 +90,13 @@ def decode_image(msg: Any) -> Picture:
         raise SurgtoolError(
             f'the encoding {msg.encoding!r} is not a colour, grey, Bayer or YUV picture'
         )
-    return _decode_packed(msg, data, _LAYOUTS[encoding])
+    return _decode_packed(msg, data, _LAYOUTS[encoding], depth)
 
 
-def decode_file(data: NDArray[np.uint8], flags: int = cv2.IMREAD_COLOR) -> NDArray[Any]:
-    """The bytes of a JPEG, PNG or the like, as `cv2.imdecode` gives them: in BGR order."""
+def decode_file(
+    data: NDArray[np.uint8], flags: int = cv2.IMREAD_COLOR, depth: BitDepth | None = None
+) -> NDArray[Any]:
+    """The bytes of a JPEG, PNG or the like, as `cv2.imdecode` gives them: 8 bits, in BGR order."""
     try:
         with Image.open(BytesIO(data.data)) as header:
             check_size(*header.size)
@@ -80,10 +104,12 @@ def decode_file(data: NDArray[np.uint8], flags: int = cv2.IMREAD_COLOR) -> NDArr
         raise SurgtoolError(f'the picture is over {MAX_SIDE} pixels a side') from error
     except (OSError, ValueError) as error:
         raise SurgtoolError('the data is not a JPEG, PNG or other known picture') from error
-    pixels = cv2.imdecode(data, flags)
+    pixels = cv2.imdecode(data, flags | cv2.IMREAD_ANYDEPTH)
+    if pixels is not None and pixels.dtype not in (np.uint8, np.uint16):
+        pixels = cv2.imdecode(data, flags)
     if pixels is None:
         raise SurgtoolError(f'the {header.format} data is broken or cut short')
-    return pixels
+    return (depth or BitDepth()).to_8_bits(pixels)
 
 
 def check_size(width: int, height: int) -> None:
@@ -94,11 +120,11 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def _decode_compressed(data: NDArray[np.uint8], form: str) -> Picture:
+def _decode_compressed(data: NDArray[np.uint8], form: str, depth: BitDepth) -> Picture:
     """`form` reads like `rgb8; jpeg compressed bgr8`: the camera's encoding, then the payload's."""
     if 'compresseddepth' in form:
         raise SurgtoolError('the image is a compressed depth map, not a picture')
-    pixels = decode_file(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    pixels = decode_file(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION, depth)
     if pixels.ndim == 3:
         return pixels if 'compressed rgb' in form else _convert(pixels, cv2.COLOR_BGR2RGB)
     camera = form.partition(';')[0].strip()
@@ -106,22 +132,15 @@ def _decode_compressed(data: NDArray[np.uint8], form: str) -> Picture:
     return _convert(pixels, _LAYOUTS[camera if is_mosaic else 'mono8'].conversion)
 
 
-def _decode_packed(msg: Any, data: NDArray[np.uint8], layout: _Layout) -> Picture:
+def _decode_packed(msg: Any, data: NDArray[np.uint8], layout: _Layout, depth: BitDepth) -> Picture:
     check_size(msg.width, msg.height)
     if layout.channels == 2 and msg.width % 2:
         raise SurgtoolError(f'{msg.encoding} needs an even width, not {msg.width}')
     rows = _rows(data, msg.height, msg.step, msg.width * layout.channels * layout.sample_bytes)
     if layout.sample_bytes == 2:
-        rows = _to_8_bits(rows.view('>u2' if msg.is_bigendian else '<u2'))
-    return _convert(rows.reshape(msg.height, msg.width, layout.channels), layout.conversion)
-
-
-def _to_8_bits(samples: NDArray[Any]) -> NDArray[np.uint8]:
-    """Many cameras leave their 10 or 12 bits at the low end of 16, which would read as black."""
-    samples = np.require(samples, np.uint16, 'A')
-    highest = int(samples.max())
-    bits = next(bits for bits in (10, 12, 16) if highest < 1 << bits)
-    return np.asarray(cv2.convertScaleAbs(samples, alpha=256 / (1 << bits)), np.uint8)
+        rows = rows.view('>u2' if msg.is_bigendian else '<u2')
+    pixels = depth.to_8_bits(rows.reshape(msg.height, msg.width, layout.channels))
+    return _convert(pixels, layout.conversion)
 
 
 def _decode_planar(msg: Any, data: NDArray[np.uint8], encoding: str) -> Picture:

@@ -12,7 +12,7 @@ from surgtool_detector.data.bags.reader import Bag
 from surgtool_detector.data.bags.storage import Record
 from surgtool_detector.data.bags.types import IMAGE_TYPES
 from surgtool_detector.data.messages.detections import NANOSECONDS, stamp_ns
-from surgtool_detector.data.messages.images import decode_image
+from surgtool_detector.data.messages.images import BitDepth, decode_image
 from surgtool_detector.data.sources.base import Entry, Source
 
 _FRAMES_FOR_RATE = 16
@@ -23,7 +23,7 @@ class BagSource(Source):
     """Frames in the order of the times at which they were recorded, with their own headers."""
 
     def __init__(self, path: Path, topic: str | None = None, option: str = '--topic') -> None:
-        self.path = path
+        self.path, self._depth = path, BitDepth()
         self.bag = bag = Bag(path)
         cameras = [t for t in bag.topics(IMAGE_TYPES) if not any(p in t for p in _NODE_PICTURES)]
         if topic is None and len(cameras) == 1:
@@ -55,7 +55,7 @@ class BagSource(Source):
         except SurgtoolError as error:
             return Entry(partial(_fail, error), record.time_ns)
         header = message.header
-        return Entry(partial(decode_image, message), stamp_ns(header), header.frame_id)
+        return Entry(partial(decode_image, message, self._depth), stamp_ns(header), header.frame_id)
 
 
 def _fail(error: SurgtoolError) -> Picture:

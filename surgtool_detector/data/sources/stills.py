@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Picture
-from surgtool_detector.data.messages.images import decode_file
+from surgtool_detector.data.messages.images import BitDepth, decode_file
 from surgtool_detector.data.paths import files_in
 from surgtool_detector.data.sources.base import Entry, Source, stamp_at
 
@@ -32,12 +32,13 @@ class StillsSource(Source):
         self.count = len(self.files)
 
     def _entries(self) -> Iterator[Entry]:
+        depth = BitDepth() if self.is_stream else None
         for index, file in enumerate(self.files):
-            yield Entry(partial(self._read, file), stamp_at(index / self.fps))
+            yield Entry(partial(self._read, file, depth), stamp_at(index / self.fps))
 
-    def _read(self, file: Path) -> Picture:
+    def _read(self, file: Path, depth: BitDepth | None) -> Picture:
         try:
-            bgr = decode_file(np.fromfile(file, np.uint8))
+            bgr = decode_file(np.fromfile(file, np.uint8), depth=depth)
         except (SurgtoolError, OSError) as error:
             raise SurgtoolError(f'{file.name}: {error}') from error
         return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)

@@ -69,12 +69,14 @@ def make_rig(left: Calibration, right: Calibration, rectified: bool = False) -> 
         left_eye = _eye(left, rectified)
     with located('the right calibration'):
         right_eye = _eye(right, rectified)
-    baseline = -right.p[3] / right.p[0]
+    # Tx is -fx times an eye's place along x, from whichever eye the calibration took as its first.
+    baseline = left.p[3] / left.p[0] - right.p[3] / right.p[0]
     if left.p[7] or right.p[7]:
         raise SurgtoolError('the calibration has one eye above the other (Ty in P is not 0)')
-    if left.p[3] or baseline < 0:
+    if baseline < 0:
         raise SurgtoolError(
-            'the calibrations seem swapped: Tx in P must be 0 on the left and negative on the right'
+            'the calibrations seem swapped: Tx in P must be lower for the right eye than for the '
+            'left. Exchange the two, and their pictures too if each belongs to its calibration'
         )
     if not baseline:
         raise SurgtoolError(

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import check_picture
+from surgtool_detector.core.geometry import check_picture, size_of, spread
 from surgtool_detector.core.records import Detection, Picture, Position, Result
 from surgtool_detector.inference.detector import Detector
+from surgtool_detector.inference.framing import Framing
 from surgtool_detector.inference.stereo.calibration import Calibration, make_rig
 from surgtool_detector.inference.stereo.matching import NO_TIP, Match, match
 from surgtool_detector.inference.stereo.rig import Rig
@@ -57,23 +58,34 @@ class StereoDetector:
         self.detector = detector or Detector()
         if not self.detector.info.keypoints:
             raise SurgtoolError('stereo measures points, and this model was trained without them')
+        self.side_by_side = False
+        """Whether the last left picture held both eyes."""
+        self.misfit = ''
+        """Why the last pair's size did not suit the calibration, if it did not."""
+        self._right_framing = Framing()
         self._before: dict[str, Detection] = {}
         self._stamp = math.nan
 
     def reset(self) -> None:
         """Forget every instrument: the next pair starts a new stream."""
         self.detector.reset()
-        self._before = {}
+        self._right_framing.reset()
+        self._before, self._stamp = {}, math.nan
 
     def __call__(
         self, left: Picture, right: Picture | None, stamp: float | None = None, skew: float = 0.0
     ) -> StereoResult:
         """Detect in a pair that was taken at `stamp`, and `skew` seconds apart.
 
-        With no `right` frame, or pictures that don't suit the calibration, there are no positions.
+        A `left` picture of twice the calibration's width holds both eyes, side by side. Otherwise,
+        with no `right` frame or pictures that don't suit the calibration, there are no positions.
         """
-        if right is not None:
-            check_picture(right)
+        for picture in (left,) if right is None else (left, right):
+            check_picture(picture)
+        width, height = size = size_of(left)
+        self.side_by_side = self.rig is not None and self.rig.left.size == (width / 2, height)
+        if self.side_by_side:
+            left, right, skew = left[:, : width // 2], left[:, width // 2 :], 0.0
         result = self.detector(left, stamp)
         now = math.nan if stamp is None else stamp
         outcomes = self._measure(left, right, result.detections, now - self._stamp, skew)
@@ -86,7 +98,9 @@ class StereoDetector:
             else:
                 detections.append(replace(each, positions={n: p for n, p in outcome.items() if p}))
                 reasons.append('' if outcome.get('tip') else _why_no_tip(outcome))
-        return StereoResult(detections, result.heatmaps, reasons)
+        return StereoResult(
+            detections, spread(result.heatmaps, (0, 0, *size_of(left)), size), reasons
+        )
 
     def _measure(
         self,
@@ -97,15 +111,18 @@ class StereoDetector:
         skew: float,
     ) -> list[_Positions | str]:
         """For each detection, its points in view, or why it could not be matched."""
-        rig, detector = self.rig, self.detector
-        if rig is None or right is None or not detections:
+        rig, detector, self.misfit = self.rig, self.detector, ''
+        if rig is None or right is None:
             return [UNPAIRED if rig else UNCALIBRATED] * len(detections)
         try:
             rig.check_sizes(left, right)
-            lowest = min(detector.threshold, detector.default_threshold)
-            others = detector.predictor(right, lowest, detector.crop, detector.turns).detections
         except SurgtoolError as error:
-            return [str(error)] * len(detections)
+            self.misfit = str(error)
+        if self.misfit or not detections:
+            return [self.misfit] * len(detections)
+        region = detector.crop or self._right_framing.update(right)
+        lowest = min(detector.threshold, detector.default_threshold)
+        others = detector.predictor(right, lowest, region, detector.turns).detections
         return [
             {
                 n: triangulate(rig, each, n, skew * self._speed(rig, each, n, elapsed))
@@ -113,7 +130,7 @@ class StereoDetector:
             }
             if isinstance(each, Match)
             else each
-            for each in match(rig, (left, right), detections, others, detector.crop)
+            for each in match(rig, (left, right), detections, others, (detector.region, region))
         ]
 
     def _speed(self, rig: Rig, found: Match, name: str, elapsed: float) -> float:

@@ -73,21 +73,21 @@ def match(
     pictures: tuple[Picture, Picture],
     left: Sequence[Detection],
     right: Sequence[Detection],
-    crop: Region | None = None,
+    regions: tuple[Region | None, Region | None] = (None, None),
 ) -> list[Match | str]:
     """For each detection in the left eye, its match or the reason why it has none.
 
-    Ids play no part: two eyes can number two instruments of one class in different orders.
+    `regions` are the parts of the pictures that were searched. Ids and classes play no part: two
+    eyes can number instruments in different orders, and one can take a side wrongly.
     """
-    others = [seen for each in right if (seen := to_rays(rig.right, each, crop))]
+    others = [seen for each in right if (seen := to_rays(rig.right, each, regions[1]))]
     found: list[Match | str] = []
     for detection in left:
-        same_class = [each for each in others if each.detection.instrument == detection.instrument]
-        outcome = _best(rig, pictures, to_rays(rig.left, detection, crop), same_class)
-        some_unseen = len(same_class) < sum(
-            each.instrument == detection.instrument for each in left
-        )
-        found.append(ONE_EYE if outcome == OFF_LINE and some_unseen else outcome)
+        outcome = _best(rig, pictures, to_rays(rig.left, detection, regions[0]), others)
+        kind = detection.instrument
+        in_right = sum(each.detection.instrument == kind for each in others)
+        some_unseen = in_right < sum(each.instrument == kind for each in left)
+        found.append(ONE_EYE if outcome in (OFF_LINE, UNLIKE) and some_unseen else outcome)
     matches = [each for each in found if isinstance(each, Match)]
     return [
         AMBIGUOUS if isinstance(each, Match) and _contested(each, matches) else each
@@ -125,11 +125,11 @@ def _best(
     rig: Rig,
     pictures: tuple[Picture, Picture],
     left: DetectionRays | None,
-    same_class: list[DetectionRays],
+    others: list[DetectionRays],
 ) -> Match | str:
     if left is None:
         return NO_TIP
-    level = [each for each in same_class if abs(each.focus[1] - left.focus[1]) < _ROW * left.extent]
+    level = [each for each in others if abs(each.focus[1] - left.focus[1]) < _ROW * left.extent]
     if not level:
         return OFF_LINE
     tried = (_refine(rig, pictures, left, each) for each in level)

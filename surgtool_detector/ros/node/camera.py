@@ -4,9 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
 from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
@@ -14,8 +16,14 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Region, cut
 from surgtool_detector.core.records import Picture
 from surgtool_detector.data.messages.detections import NANOSECONDS, stamp_ns
-from surgtool_detector.data.messages.images import decode_image
-from surgtool_detector.ros.node.health import EventCounter, Status, camera_problems
+from surgtool_detector.data.messages.images import BitDepth, decode_image
+from surgtool_detector.ros.node.freshness import Envelope, Freshness
+from surgtool_detector.ros.node.health import (
+    EventCounter,
+    Status,
+    camera_problems,
+    freshness_problems,
+)
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -28,15 +36,20 @@ LOOK_EVERY = 0.2
 """Seconds between looks at the topic's publishers."""
 PATIENCE = 1.0
 """Seconds to give one reliability, where publishers of both are listed."""
+_HAS_MESSAGE_INFO = hasattr(Subscription, 'CallbackType')
+"""Humble's callbacks get the message alone."""
 
 
 class Arrival(NamedTuple):
+    """A frame that its camera has admitted."""
+
     message: Any
     """An Image or a CompressedImage."""
     time: float
     """On the monotonic clock."""
-    events: EventCounter
-    """The camera's."""
+    sent: float
+    """When the camera published it, on the same clock."""
+    camera: 'Camera'
     partner: Any = None
     """In stereo, the right eye's arrival that goes with this one."""
 
@@ -45,16 +58,23 @@ class Arrival(NamedTuple):
         """The header's, in seconds."""
         return stamp_ns(self.message.header) / NANOSECONDS
 
+    def is_fresh(self) -> bool:
+        """Whether its answer may be published at this moment."""
+        return self.camera.freshness.allows(self.sent)
+
     def decode(self, crop: Region | None = None) -> 'Picture | None':
-        """Return the whole picture, or count it as refused if it is broken or lacks `crop`."""
+        """Return the whole picture, unless it is broken, lacks `crop` or is frozen."""
+        camera = self.camera
         try:
-            rgb = decode_image(self.message)
+            rgb = decode_image(self.message, camera.bit_depth)
             if crop:
                 cut(rgb, crop)
         except SurgtoolError as error:
-            self.events.add('refused', str(error))
+            camera.events.add('refused', str(error))
             return None
-        self.events.add('usable')
+        if camera.freshness.is_frozen(rgb, self.sent):
+            return None
+        camera.events.add('usable')
         return rgb
 
 
@@ -76,11 +96,18 @@ def choose_reliable(offered: set[bool], current: bool, silent_for: float) -> boo
 
 
 class Camera:
-    """Hands each message on `topic` to `deliver`, on the executor's thread."""
+    """Hands each fresh message on `topic` to `deliver`, on the executor's thread."""
 
-    def __init__(self, node: Node, topic: str, deliver: Callable[[Arrival], None]) -> None:
-        self._events = EventCounter()
+    def __init__(
+        self,
+        node: Node,
+        topic: str,
+        deliver: Callable[[Arrival], None],
+        max_age: Callable[[], float],
+    ) -> None:
         self.topic = node.resolve_topic_name(topic)
+        self.events, self.bit_depth = EventCounter(), BitDepth()
+        self.freshness = Freshness(self.events, max_age, lambda: node.count_publishers(self.topic))
         self._node = node
         self._name = topic
         self._deliver = deliver
@@ -97,28 +124,43 @@ class Camera:
         self._node.destroy_subscription(self._subscription)
 
     def status(self) -> Status:
-        window = self._events.take()
+        window, offset = self.events.take(), self.freshness.stamp_offset
         silent_for = time.monotonic() - self._heard
         argument = self._name.partition('/')[0]
         problems = camera_problems(
             self.topic, window, silent_for, self._published_types, self._type, argument
-        )
+        ) + freshness_problems(self.topic, window, offset)
         values = {
             'topic': self.topic,
             'reliability': 'reliable' if self._reliable else 'best effort',
             'input_hz': window.rate('received'),
-            **window.total('received', 'lost', 'refused'),
+            'stamp_offset_s': round(offset, 3),
+            **window.total('received', 'lost', 'refused', 'stale', 'frozen', 'foreign'),
         }
         summary = 'ok' if window.totals['received'] else 'waiting for the first frame'
         return Status(self._name, problems, values, summary)
 
-    def _receive(self, message: Any) -> None:
-        self._heard = time.monotonic()
-        self._events.add('received')
-        self._deliver(Arrival(message, self._heard, self._events))
+    def _receive(self, message: Any, info: dict[str, Any]) -> None:
+        self._heard, wall = time.monotonic(), time.time_ns()
+        self.events.add('received')
+        stamp, clock = stamp_ns(message.header), self._node.get_clock()
+        data = np.frombuffer(message.data if self._type == RAW else b'', np.uint8)
+        envelope = Envelope(
+            self._heard,
+            stamp / NANOSECONDS,
+            (clock.now().nanoseconds - stamp) / NANOSECONDS,
+            (wall - (info.get('source_timestamp') or wall)) / NANOSECONDS,
+            (wall - (info.get('received_timestamp') or wall)) / NANOSECONDS,
+            info.get('publication_sequence_number'),
+            message.header.frame_id,
+            data[:: data.size // 251 + 1],
+            self._node.get_parameter('use_sim_time').value,
+        )
+        if (sent := self.freshness.admit(envelope)) is not None:
+            self._deliver(Arrival(message, self._heard, sent, self))
 
     def _lose(self, event: Any) -> None:
-        self._events.add('lost', count=event.total_count_change)
+        self.events.add('lost', count=event.total_count_change)
 
     def _follow(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self._name)
@@ -142,10 +184,11 @@ class Camera:
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         # The default callbacks would warn of a mismatch that the next look mends.
         events = SubscriptionEventCallbacks(message_lost=self._lose, use_default_callbacks=False)
+        receive: Any = self._receive if _HAS_MESSAGE_INFO else lambda each: self._receive(each, {})
         self._subscription = self._node.create_subscription(
             TYPES[type_name],
             self._name,
-            self._receive,
+            receive,
             QoSProfile(depth=1, reliability=policy),
             event_callbacks=events,
         )

@@ -10,6 +10,9 @@ from surgtool_detector.inference.tracking.roll import TURN_AT
 
 SILENCE = 2.0
 """Seconds without a frame, or stuck on one, that count as a fault."""
+OFFSETS = 0.5, 3600.0
+"""Seconds between stamps and clock that are worth a warning. More is a recording or a simulator."""
+FILES_CURE = 'give its YAML files as left_calibration:= and right_calibration:='
 PROFILE_CURE = (
     'start the camera with FASTRTPS_DEFAULT_PROFILES_FILE set to config/fastdds.xml of '
     'surgtool_detector'
@@ -117,6 +120,35 @@ def camera_problems(
     return problems
 
 
+def freshness_problems(topic: str, window: Window, stamp_offset: float) -> list[Problem]:
+    """Say why a camera's frames were withheld, and whether its stamps are off the node's clock."""
+    counts = window.counts
+    problems = []
+    if counts['frozen']:
+        text = f'{topic} is frozen: it repeats one picture; check the camera and the capture card'
+        problems.append(Problem('frozen', text, severe=True))
+    if counts['stale']:
+        text = (
+            f'withheld {counts["stale"]} frames on {topic} that were older than max_age: '
+            f'{window.reasons["stale"]}'
+        )
+        problems.append(Problem('stale', text, severe=not counts['usable']))
+    if counts['foreign']:
+        text = (
+            f'two cameras publish on {topic}: ignored {counts["foreign"]} frames of the one with '
+            f'the frame_id {window.reasons["foreign"]!r}; give each its own topic'
+        )
+        problems.append(Problem('foreign', text))
+    if counts['received'] and OFFSETS[0] < abs(stamp_offset) < OFFSETS[1]:
+        text = (
+            f'the stamps on {topic} are {abs(stamp_offset):.1f} s '
+            f"{'behind' if stamp_offset > 0 else 'ahead of'} the node's clock: "
+            'the frames are that old, or the camera has another clock'
+        )
+        problems.append(Problem('offset', text))
+    return problems
+
+
 def model_problems(window: Window, failure: str, busy_for: float, max_age: float) -> list[Problem]:
     """Judge the model. `failure` is what the newest frame raised, if anything."""
     counts = window.counts
@@ -156,7 +188,8 @@ def stereo_problems(window: Window) -> list[Problem]:
     counts = window.counts
     problems = []
     if counts['misfit']:
-        problems.append(Problem('misfit', window.reasons['misfit'], severe=True))
+        text = f'{window.reasons["misfit"]}; or {FILES_CURE}'
+        problems.append(Problem('misfit', text, severe=True))
     frames = counts['paired'] + counts['unpaired']
     if counts['unpaired'] > 0.1 * frames:
         text = (

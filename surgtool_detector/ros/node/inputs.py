@@ -2,75 +2,125 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from rclpy.node import Node
+from std_msgs.msg import Header
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Picture, Result
+from surgtool_detector.data.messages.detections import tf_frame
 from surgtool_detector.inference.detector import Detector
+from surgtool_detector.inference.stereo.calibration import Calibration
 from surgtool_detector.inference.stereo.detector import UNCALIBRATED, UNPAIRED, StereoDetector
 from surgtool_detector.ros.node.camera import Arrival, Camera
 from surgtool_detector.ros.node.health import EventCounter, Status, stereo_problems
 from surgtool_detector.ros.node.parameters import Parameters
-from surgtool_detector.ros.node.stereo import CameraInfos, Pairing
+from surgtool_detector.ros.node.stereo import Calibrations, Pairing
 
 
 class MonoInput:
     """The frames on `image`."""
 
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
+    def __init__(self, detector: Detector, parameters: Parameters) -> None:
+        self._detector, self._parameters = detector, parameters
+        self.cameras: list[Camera] = []
 
     def open(self, node: Node, deliver: Callable[[Arrival], None], stack: ExitStack) -> None:
         """Subscribe, until `stack` is closed."""
-        self.cameras = [stack.enter_context(closing(Camera(node, 'image', deliver)))]
+        self._subscribe(node, {'image': deliver}, stack)
+
+    def reset(self) -> None:
+        self._detector.reset()
 
     def statuses(self) -> list[Status]:
         return [camera.status() for camera in self.cameras]
 
+    def describe_framing(self) -> str:
+        """Which part of the frames is used, if the node has found that out for itself."""
+        return self._detector.framing.description
+
+    def header(self, arrival: Arrival) -> Header:
+        """The header of a frame's answers."""
+        return arrival.message.header
+
     def detect(self, rgb: Picture, arrival: Arrival) -> Result:
         return self._detector(rgb, arrival.stamp)
 
+    def _subscribe(
+        self, node: Node, receivers: dict[str, Callable[[Arrival], None]], stack: ExitStack
+    ) -> None:
+        def max_age() -> float:
+            return self._parameters.settings.max_age
 
-class StereoInput:
-    """The frames on `left/image`, each with its partner on `right/image` if that comes in time."""
+        self.cameras = [
+            stack.enter_context(closing(Camera(node, topic, receiver, max_age)))
+            for topic, receiver in receivers.items()
+        ]
+
+
+class StereoInput(MonoInput):
+    """The frames on `left/image`, each with its partner on `right/image` or in its right half."""
 
     def __init__(self, detector: Detector, parameters: Parameters) -> None:
-        self._stereo, self._parameters = StereoDetector(detector=detector), parameters
-        self._events = EventCounter()
+        super().__init__(detector, parameters)
+        given = parameters.settings
+        files = list(filter(None, (given.left_calibration, given.right_calibration)))
+        if len(files) == 1:
+            raise SurgtoolError('give both left_calibration and right_calibration, or neither')
+        self._files = [Calibration.from_file(Path(each).expanduser()) for each in files]
+        self._stereo, self._events = StereoDetector(detector=detector), EventCounter()
 
     def open(self, node: Node, deliver: Callable[[Arrival], None], stack: ExitStack) -> None:
         """Subscribe, until `stack` is closed."""
         settings = self._parameters.settings
-        self._infos = stack.enter_context(closing(CameraInfos(node, settings.rectified)))
+        infos = Calibrations(node, settings.rectified, self._files)
+        self._infos = stack.enter_context(closing(infos))
+        if node.resolve_topic_name('left/image') == node.resolve_topic_name('right/image'):
+            self._subscribe(node, {'left/image': deliver}, stack)
+            return
         pairing = Pairing(node, settings.max_skew, settings.max_wait, deliver)
         stack.callback(pairing.close)
-        eyes = ('left/image', pairing.left), ('right/image', pairing.right)
-        self.cameras = [stack.enter_context(closing(Camera(node, *eye))) for eye in eyes]
+
+        def left(arrival: Arrival) -> None:
+            (deliver if self._stereo.side_by_side else pairing.left)(arrival)
+
+        self._subscribe(node, {'left/image': left, 'right/image': pairing.right}, stack)
+
+    def reset(self) -> None:
+        self._stereo.reset()
 
     def statuses(self) -> list[Status]:
         window = self._events.take()
         problems = self._infos.problems() + stereo_problems(window)
         values = window.total('paired', 'unpaired', 'measured', 'unmeasured')
         summary = 'ok' if self._infos.rig else 'waiting for the calibration'
-        return [*(c.status() for c in self.cameras), Status('stereo', problems, values, summary)]
+        eyes = super().statuses()[: 1 if self._stereo.side_by_side else 2]
+        return [*eyes, Status('stereo', problems, values, summary)]
+
+    def describe_framing(self) -> str:
+        if self._stereo.side_by_side:
+            return 'the eyes are side by side: taking both from the left topic'
+        return super().describe_framing()
+
+    def header(self, arrival: Arrival) -> Header:
+        """The left image's, with a frame that tf2 takes."""
+        header = arrival.message.header
+        return Header(stamp=header.stamp, frame_id=tf_frame(header.frame_id))
 
     def detect(self, rgb: Picture, arrival: Arrival) -> Result:
-        partner, rig = arrival.partner, self._infos.rig
-        right, skew = (partner.decode(), partner.stamp - arrival.stamp) if partner else (None, 0.0)
-        self._events.add('paired' if partner else 'unpaired')
-        if rig and right is not None:
-            try:  # Here, so that a misfit is reported before any instrument is in view.
-                rig.check_sizes(rgb, right)
-            except SurgtoolError as error:
-                self._events.add('misfit', str(error))
-                rig = None
-        self._stereo.rig = rig
+        partner, self._stereo.rig = arrival.partner, self._infos.rig
+        right = partner.decode() if partner and partner.is_fresh() else None
+        skew = 0.0 if right is None else partner.stamp - arrival.stamp
         result = self._stereo(rgb, right, arrival.stamp, skew)
+        paired = right is not None or self._stereo.side_by_side
+        self._events.add('paired' if paired else 'unpaired')
+        if self._stereo.misfit:
+            self._events.add('misfit', self._stereo.misfit)
         names = self._parameters.settings.rename
         for each, reason in zip(result.detections, result.reasons, strict=True):
             self._events.add('measured' if each.positions else 'unmeasured')
             # A missing calibration or partner is reported by itself.
-            if not each.positions and reason not in (UNCALIBRATED, UNPAIRED):
+            if not each.positions and reason not in (UNCALIBRATED, UNPAIRED, self._stereo.misfit):
                 self._events.add('unmatched', f'{names.get(each.id, each.id)}: {reason}')
         return result

@@ -9,6 +9,7 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
+from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.data.messages.topics import RESET_SERVICE
 from surgtool_detector.ros.dependencies import explain
 from surgtool_detector.ros.node.camera import steady_timer
@@ -68,7 +69,13 @@ class DetectorNode(LifecycleNode):
         self._state_machine.destroy_when_not_in_use()
 
     def _load(self) -> None:
-        self._pipeline = Pipeline(self, self.parameters, self._stereo, self._stopping)
+        self._pipeline = Pipeline(self, self.parameters, self._stereo, self._while_loading)
+
+    def _while_loading(self) -> None:
+        """The transition holds up the executor, and with it the usual report."""
+        if self._stopping.is_set():
+            raise SurgtoolError('stopped while the model was loading')
+        self._diagnostics.publish([Status('model', [], summary='loading')])
 
     def _release(self) -> None:
         if self._pipeline:

@@ -28,8 +28,8 @@ class Answer(NamedTuple):
     header: Header
     rgb: Picture
     result: Result
-    deadline: float
-    """The time on the monotonic clock after which none of it may be published."""
+    is_fresh: Callable[[], bool]
+    """Whether it may still be published."""
 
 
 class Outputs:
@@ -72,23 +72,23 @@ class Outputs:
         return self._send_array(topics.DETECTIONS_TOPIC, answer)
 
     def publish_extras(self, answer: Answer) -> None:
-        header, _, result, deadline = answer
+        header, _, result, is_fresh = answer
         for each in result.detections:
             if each.position:
                 point = PointStamped(
                     header=header, point=point_message(each.position, message_type)
                 )
-                self._send(self._point_publisher(each.id), point, deadline)
+                self._send(self._point_publisher(each.id), point, is_fresh)
         for topic, publisher in self._arrays.items():
             if topic != topics.DETECTIONS_TOPIC and self._wanted(publisher):
                 self._send_array(topic, answer)
         if self._markers and self._wanted(self._markers):
             markers = markers_message(result.detections, header, message_type)
-            self._send(self._markers, markers, deadline)
+            self._send(self._markers, markers, is_fresh)
         for publisher, heatmap in zip(self._heatmaps, result.heatmaps, strict=True):
             if self._wanted(publisher):
                 levels = cv2.convertScaleAbs(heatmap, alpha=255)
-                self._send(publisher, image_message(levels, 'mono8', header), deadline)
+                self._send(publisher, image_message(levels, 'mono8', header), is_fresh)
         if self._wanted(self._overlay):
             self._painter.offer(answer)
 
@@ -111,20 +111,20 @@ class Outputs:
         self._recycled[topic] = array = self._builders[topic](
             answer.result.detections, answer.header, message_type, self._recycled.get(topic)
         )
-        return self._send(self._arrays[topic], array, answer.deadline)
+        return self._send(self._arrays[topic], array, answer.is_fresh)
 
-    def _send(self, publisher: Publisher, message: Any, deadline: float) -> bool:
+    def _send(self, publisher: Publisher, message: Any, is_fresh: Callable[[], bool]) -> bool:
         """Publish `message` unless it is late, and return whether it was in time."""
         with self._overlay_lock if publisher is self._overlay else self._lock:
-            in_time = time.monotonic() <= deadline
+            in_time = is_fresh()
             if in_time and self._enabled:
                 publisher.publish(message)
         return in_time
 
     def _paint(self, answer: Answer) -> None:
-        header, rgb, result, deadline = answer
+        header, rgb, result, is_fresh = answer
         began = time.thread_time()
         picture = annotate(rgb, result.detections, result.heatmaps, self._classes)
-        self._send(self._overlay, image_message(picture, 'rgb8', header), deadline)
+        self._send(self._overlay, image_message(picture, 'rgb8', header), is_fresh)
         # Rest, so that large overlays skip frames instead of taking the model's processor.
         time.sleep(min(3 * (time.thread_time() - began), 0.1))

@@ -30,6 +30,8 @@ class NodeSettings:
     rectified: bool | None = None
     max_skew: float = MAX_SKEW
     max_wait: float = 0.05
+    left_calibration: str = ''
+    right_calibration: str = ''
 
 
 def _crop(value: Sequence[int]) -> tuple[int, ...] | None:
@@ -90,13 +92,13 @@ SPECS = {
     'crop': Spec(
         [0, 0, 0, 0],
         list,
-        'x, y, width and height of the part of the picture to search; all zeros for the whole.',
+        'x, y, width and height of the part of the picture to search; all zeros to find it.',
         _crop,
     ),
     'max_age': Spec(
         0.25,
         float,
-        "Seconds from a frame's arrival, after which its result is dropped; 0 for no limit.",
+        'Seconds from when a frame was sent, after which it is not answered; 0 for no limit.',
         lambda seconds: seconds or math.inf,
         limits=(0.0, 3600.0),
         live=True,
@@ -106,6 +108,8 @@ SPECS = {
     ),
 }
 STEREO_SPECS = {
+    'left_calibration': Spec('', str, "The left eye's YAML file, to use in place of camera_info."),
+    'right_calibration': Spec('', str, "The right eye's."),
     'rectified': Spec(
         None, bool, 'Whether the pictures are rectified. If unset, as their topics say.'
     ),

@@ -1,15 +1,14 @@
 """From a frame's arrival to its answer, on the thread that owns the model."""
 
 import itertools
-import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
 
 from rclpy.node import Node
 
-from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.ros.dependencies import explain
 from surgtool_detector.ros.node.camera import Arrival
@@ -27,15 +26,16 @@ class Pipeline:
     """All that a configured node holds. Making one loads the model, or raises."""
 
     def __init__(
-        self, node: Node, parameters: Parameters, stereo: bool, stopping: threading.Event
+        self, node: Node, parameters: Parameters, stereo: bool, while_loading: Callable[[], None]
     ) -> None:
+        """`while_loading` is called each second until the model is there. It may raise."""
         self._node, self._parameters = node, parameters
-        self._events, self._failure = EventCounter(), ''
+        self._events, self._failure, self._framing = EventCounter(), '', ''
         self._subscriptions = ExitStack()
         self._worker = Worker('model', self._answer, self._failed)
         try:
-            self._detector = detector = self._load(stopping)
-            self._input = StereoInput(detector, parameters) if stereo else MonoInput(detector)
+            self._detector = detector = self._load(while_loading)
+            self._input = (StereoInput if stereo else MonoInput)(detector, parameters)
             parameters.bind(detector.classes, detector.default_threshold)
             self._outputs = Outputs(node, detector.info, self._failed)
             if stereo:
@@ -69,13 +69,16 @@ class Pipeline:
         self._parameters.unbind()
 
     def reset(self) -> None:
-        """Forget the ids before the next frame."""
-        self._worker.call(self._detector.reset)
+        """Forget the ids, and answer no frame that was sent until now."""
+        for camera in self._input.cameras:
+            camera.freshness.reset()
+        self._worker.call(self._input.reset)
 
     def statuses(self) -> list[Status]:
         window, roll = self._events.take(), self._detector.roll
         values = {
             'device': self._detector.device,
+            'region': self._detector.region and list(self._detector.region),
             'roll_degrees': 'unknown' if roll is None else round(roll),
             'output_hz': window.rate('answered'),
             **window.milliseconds('latency'),
@@ -86,18 +89,17 @@ class Pipeline:
         problems = model_problems(window, self._failure, self._worker.busy_for, max_age)
         return [*self._input.statuses(), Status('model', problems + roll_problems(roll), values)]
 
-    def _load(self, stopping: threading.Event) -> Detector:
+    def _load(self, while_loading: Callable[[], None]) -> Detector:
         given = self._parameters.settings
         loading = self._worker.call(
             lambda: Detector(given.weights, given.device, given.threshold, given.crop)
         )
-        for tenths in itertools.count():
-            if wait([loading], timeout=0.1).done:
+        for seconds in itertools.count(1):
+            if wait([loading], timeout=1).done:
                 break
-            if tenths == 50:
+            while_loading()
+            if seconds == 5:
                 self._node.get_logger().info('compiling the model; later starts are quicker')
-            if stopping.is_set():
-                raise SurgtoolError('stopped while the model was loading')
         return loading.result()
 
     def _offer(self, arrival: Arrival) -> None:
@@ -107,23 +109,32 @@ class Pipeline:
     # The rest runs on the model's thread.
 
     def _answer(self, arrival: Arrival) -> None:
+        if not (arrival.is_fresh() and self._try_to_answer(arrival)):
+            void = arrival.camera.freshness.is_void(arrival.sent)
+            self._events.add('dropped' if void else 'late')
+
+    def _try_to_answer(self, arrival: Arrival) -> bool:
+        """Return False if the answer came too late."""
         began, settings = time.monotonic(), self._parameters.settings
         if settings.threshold is not None:
             self._detector.threshold = settings.threshold
         if (rgb := arrival.decode(self._detector.crop)) is None:
-            return
+            return True
         result, self._failure = self._input.detect(rgb, arrival), ''
         if names := settings.rename:
             renamed = [replace(each, id=names.get(each.id, each.id)) for each in result.detections]
             result = replace(result, detections=renamed)
-        answer = Answer(arrival.message.header, rgb, result, arrival.time + settings.max_age)
-        model = time.monotonic() - began
-        if self._outputs.publish_boxes(answer):
-            latency = time.monotonic() - arrival.time
-            self._outputs.publish_extras(answer)
-            self._events.add('answered', latency=latency, model=model)
-        else:
-            self._events.add('late', model=model)
+        answer = Answer(self._input.header(arrival), rgb, result, arrival.is_fresh)
+        self._events.add('inferred', model=time.monotonic() - began)
+        if not self._outputs.publish_boxes(answer):
+            return False
+        latency = time.monotonic() - arrival.time
+        self._outputs.publish_extras(answer)
+        self._events.add('answered', latency=latency)
+        if (framing := self._input.describe_framing()) != self._framing:
+            self._framing = framing
+            self._node.get_logger().info(framing or 'using the whole picture')
+        return True
 
     def _failed(self, error: Exception) -> None:
         self._failure = explain(error)

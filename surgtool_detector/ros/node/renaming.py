@@ -21,9 +21,10 @@ def parse_renaming(text: str) -> dict[str, str]:
 
 def check_renaming(names: Mapping[str, str], classes: Sequence[str]) -> None:
     """Refuse a renaming that would do nothing, or could give two instruments one id."""
-    possible = re.compile(f'({"|".join(map(re.escape, classes))})(_[0-9]+)?')
+    possible = re.compile(f'({"|".join(map(re.escape, classes))})(_([2-9]|[1-9][0-9]+))?')
     for old, new in names.items():
         if not possible.fullmatch(old):
-            raise SurgtoolError(f'rename: {old!r} is no id; the classes are {", ".join(classes)}')
+            ids = ', '.join(f'{name}, {name}_2, {name}_3' for name in classes)
+            raise SurgtoolError(f'rename: {old!r} is no id; the ids are {ids} and so on')
         if possible.fullmatch(new) and new not in names:
             raise SurgtoolError(f"rename: {new!r} is another instrument's id; rename that one too")

@@ -1,14 +1,14 @@
 """What a stereo input hears besides frames: which of them pair up, and the calibration."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo
 
-from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.data.messages.detections import stamp_ns
 from surgtool_detector.inference.stereo.calibration import (
     Calibration,
@@ -19,7 +19,7 @@ from surgtool_detector.inference.stereo.calibration import (
 from surgtool_detector.inference.stereo.pairing import Pairer, Pairs
 from surgtool_detector.inference.stereo.rig import Rig
 from surgtool_detector.ros.node.camera import LOOK_EVERY, Arrival, steady_timer
-from surgtool_detector.ros.node.health import SILENCE, Problem
+from surgtool_detector.ros.node.health import FILES_CURE, SILENCE, Problem
 
 EYES = ('left', 'right')
 _TICK = 0.005
@@ -65,22 +65,24 @@ class Pairing:
             self._deliver(left._replace(partner=right))
 
 
-class CameraInfos:
-    """Follows both eyes' `camera_info`. `rig` is the newest calibration, if that is usable."""
+class Calibrations:
+    """Both eyes' `files`, or else their `camera_info`. `rig` is the newest, if that is usable."""
 
-    def __init__(self, node: Node, rectified: bool | None) -> None:
+    def __init__(self, node: Node, rectified: bool | None, files: Sequence[Calibration]) -> None:
         images = [node.resolve_topic_name(f'{eye}/image') for eye in EYES]
-        if images[0] == images[1]:
-            raise SurgtoolError(f'both eyes are {images[0]}: give each its own topic')
         self.rig: Rig | None = None
         self._node, self._images, self._rectified = node, images, rectified
         self._topics = [_topic(node, *each) for each in zip(EYES, images, strict=True)]
-        self._heard: dict[int, Calibration] = {}
+        self._heard = dict(enumerate(files))
         self._fault = ''
         self._began = time.monotonic()
+        if files:
+            with located('left_calibration and right_calibration'):
+                self.rig = self._make_rig()
         # Best effort hears every publisher. Only a latching one's past needs more.
         live = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._subscriptions = {(eye, False): self._subscribe(eye, live) for eye in (0, 1)}
+        unknown = () if files else (0, 1)
+        self._subscriptions = {(eye, False): self._subscribe(eye, live) for eye in unknown}
         self._timer = steady_timer(node, LOOK_EVERY, self._find_latched)
 
     def close(self) -> None:
@@ -92,12 +94,17 @@ class CameraInfos:
         if missing := [topic for eye, topic in enumerate(self._topics) if eye not in self._heard]:
             text = (
                 f'no calibration on {" and ".join(missing)}: '
-                'publish it, or name its topics with left_info:= and right_info:='
+                f'name its topics with left_info:= and right_info:=, or {FILES_CURE}'
             )
             return (
                 [Problem('uncalibrated', text)] if time.monotonic() > self._began + SILENCE else []
             )
-        return [Problem('calibration', self._fault, severe=True)] if self._fault else []
+        text = f'{self._fault}; or {FILES_CURE}'
+        return [Problem('calibration', text, severe=True)] if self._fault else []
+
+    def _make_rig(self) -> Rig:
+        rectified = are_rectified(*self._images) if self._rectified is None else self._rectified
+        return make_rig(self._heard[0], self._heard[1], rectified)
 
     def _subscribe(self, eye: int, qos: QoSProfile) -> Subscription:
         return self._node.create_subscription(
@@ -121,8 +128,7 @@ class CameraInfos:
         if len(self._heard) < len(EYES):
             return
         try:
-            rectified = are_rectified(*self._images) if self._rectified is None else self._rectified
-            self.rig, self._fault = make_rig(self._heard[0], self._heard[1], rectified), ''
+            self.rig, self._fault = self._make_rig(), ''
         except SurgtoolError as error:
             self.rig, self._fault = None, str(error)
 
