@@ -1,27 +1,30 @@
 """Choosing the frames of a recording that are most worth labelling."""
 
-import tempfile
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import resize
+from surgtool_detector.core.geometry import Region, resize
 from surgtool_detector.core.progress import progress
-from surgtool_detector.core.records import Detection, Floats, LabelledFrame
-from surgtool_detector.data.labels import table_writer
-from surgtool_detector.data.labels.cvat_writer import write_cvat
+from surgtool_detector.core.records import Detection, Floats
 from surgtool_detector.data.messages.detections import NANOSECONDS
 from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, Source
+from surgtool_detector.evaluation.keypoints import TOLERANCES
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.offline import detect
+from surgtool_detector.inference.predictor import Predictor
+from surgtool_detector.labelling.folder import new_folder
+
+log = logging.getLogger(__name__)
 
 LOW_SCORE = 0.2
 """The lowest score at which a detection adds to a frame's uncertainty."""
+TEACHER = 'large'
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,20 +36,28 @@ class FrameSummary:
     features: Floats
     """The picture's coarse colours and each class's pose: frames that are alike lie close."""
     uncertainty: float
-    """Higher where scores are near the threshold, or ids come and go."""
+    """Higher where scores are near the threshold, tips are unsure, or ids come and go."""
+    region: Region | None = None
+    turns: int = 0
+    """The part of the frame that the model saw, and the quarter turns that brought it upright."""
 
 
-def summarise(detector: Detector, source: Source, threshold: float) -> list[FrameSummary]:
+def summarise(detector: Detector, frames: Iterable[Frame], threshold: float) -> list[FrameSummary]:
     """Summarise every frame. `detector` must report scores down to `LOW_SCORE` and `threshold`."""
     summaries: list[FrameSummary] = []
-    for frame in progress(prefetch(source.frames()), source.path.name, source.count):
+    for frame in frames:
         found = detect(detector, frame).detections
         confident = tuple(each for each in found if each.score >= threshold)
         uncertainty = sum(max(0, 1 - abs(each.score - threshold) / 0.35) for each in found)
+        if detector.has_tips:
+            tolerance = TOLERANCES['tip'] * frame.rgb.shape[1]
+            tips = (each.keypoints.get('tip') for each in confident)
+            uncertainty += sum(min(tip.sigma / tolerance, 1) if tip else 1 for tip in tips)
         if frame.follows_on:
             uncertainty += len({d.id for d in confident} ^ {d.id for d in summaries[-1].detections})
         features = _features(frame, found, detector.classes)
-        summaries.append(FrameSummary(frame.index, confident, features, uncertainty))
+        view = detector.crop, detector.turns
+        summaries.append(FrameSummary(frame.index, confident, features, uncertainty, *view))
     return summaries
 
 
@@ -69,26 +80,41 @@ def choose(summaries: Sequence[FrameSummary], count: int) -> list[FrameSummary]:
     return [summaries[place] for place in sorted(picked)]
 
 
-def pick(detector: Detector, source: Source, out: Path, count: int, threshold: float) -> int:
-    """Write the picked frames into `out`, with their model-made labels, and return how many."""
-    if out.exists() and any(out.iterdir()):
-        raise SurgtoolError(f'{out} is not empty, and may hold corrections: give another --out')
-    picked = {each.index: each for each in choose(summarise(detector, source, threshold), count)}
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix='.pick-') as scratch:
-        folder, frames = Path(scratch), []
-        (folder / 'images').mkdir()
-        with table_writer(folder / 'labels.csv') as write:
-            for frame in source.frames(picked):
-                image = folder / f'images/frame_{frame.index:06}.png'
-                image.write_bytes(cv2.imencode('.png', frame.rgb[..., ::-1])[1].tobytes())
-                frames.append(LabelledFrame(image, 0, picked[frame.index].detections))
-                write(image, 0, frames[-1].instruments, frame.stamp_ns / NANOSECONDS)
-        write_cvat(frames, detector.classes, folder)
-        out.mkdir(exist_ok=True)
-        for path in folder.iterdir():
-            path.rename(out / path.name)
-    return len(frames)
+def load_teacher(device: str) -> Predictor | None:
+    """Return the most accurate shipped model, or None where it does not load, as when offline."""
+    try:
+        return Predictor(TEACHER, device)
+    except SurgtoolError as error:
+        log.warning(f'labelling with the default model, since {TEACHER} does not load: {error}')
+        return None
+
+
+def pick(
+    detector: Detector,
+    source: Source,
+    out: Path,
+    count: int,
+    threshold: float | None = None,
+    use_teacher: bool = False,
+) -> int:
+    """Write the frames that `detector` finds hardest and least alike, and return how many.
+
+    They are labelled by `detector`, or with `use_teacher` by the teacher if that loads.
+    """
+    with new_folder(out, detector.classes) as add:
+        teacher = load_teacher(detector.device) if use_teacher else None
+        lowest = detector.default_threshold if threshold is None else threshold
+        detector.threshold = min(lowest, LOW_SCORE)
+        frames = progress(prefetch(source.frames()), source.path.name, source.count)
+        picked = {each.index: each for each in choose(summarise(detector, frames, lowest), count)}
+        for frame in progress(source.frames(picked), 'Labelling', len(picked)):
+            summary = picked[frame.index]
+            labels: Sequence[Detection] = summary.detections
+            if teacher:
+                lowest = teacher.info.threshold if threshold is None else threshold
+                labels = teacher(frame.rgb, lowest, summary.region, summary.turns).detections
+            add(f'{frame.index:06}', frame.rgb, labels, frame.stamp_ns / NANOSECONDS)
+    return len(picked)
 
 
 def _features(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) -> Floats:

@@ -16,6 +16,7 @@ from surgtool_detector.cli.app import app
 from surgtool_detector.core.records import KEYPOINTS, only_tip
 from surgtool_detector.data.labels import read_labels
 from surgtool_detector.data.sources import video_writer
+from surgtool_detector.labelling import picking
 from surgtool_detector.labelling.picking import FrameSummary, choose
 from surgtool_detector.synthetic import Scene
 
@@ -41,6 +42,7 @@ def test_picked_frames_come_with_labels_in_both_forms_and_are_never_overwritten(
             write(scene.frame(index)[0])
     out = tmp_path / 'picked'
     command = ['pick', str(tmp_path / 'clip.mp4'), '--out', str(out), '--count', '5']
+    command += ['--weights', 'default']
     CliRunner().invoke(app, command, catch_exceptions=False)
     table, cvat = (read_labels([out / name]).frames for name in ('labels.csv', 'annotations.xml'))
     assert [f.source for f in table] == [f.source for f in cvat] == sorted(out.glob('images/*'))
@@ -52,6 +54,32 @@ def test_picked_frames_come_with_labels_in_both_forms_and_are_never_overwritten(
     assert names == ['left', 'right', *KEYPOINTS]
     with pytest.raises(SurgtoolError, match='not empty'):
         CliRunner().invoke(app, command, catch_exceptions=False)
+
+
+@pytest.mark.slow
+def test_the_teacher_labels_the_frames_if_it_loads(tmp_path, monkeypatch, caplog):
+    cv2.imwrite(str(tmp_path / 'scene.png'), Scene().frame(0)[0][..., ::-1])
+
+    def labels(teacher):
+        monkeypatch.setattr(picking, 'TEACHER', teacher)
+        command = ['pick', str(tmp_path / 'scene.png'), '--out', str(tmp_path / teacher)]
+        CliRunner().invoke(app, command, catch_exceptions=False)
+        return read_labels([tmp_path / teacher / 'labels.csv']).frames[0].instruments
+
+    taught = labels('default')
+    assert 'does not load' not in caplog.text
+    own = labels('absent')
+    assert 'labelling with the default model, since absent does not load' in caplog.text
+    assert [each.box for each in taught] == [each.box for each in own]
+    # Only the model that followed the stream gives ids.
+    assert ({each.id for each in taught}, {each.id for each in own}) == ({''}, {'left', 'right'})
+
+
+def test_a_rare_moment_that_even_spacing_misses_is_picked():
+    features = np.random.default_rng(0).normal(0, 0.1, (3000, 8))
+    features[1210:1220] += 1
+    summaries = [FrameSummary(index, (), each, 0) for index, each in enumerate(features)]
+    assert any(1210 <= each.index < 1220 for each in choose(summaries, 40))
 
 
 BOX = '<box label="PSM1" source="manual" occluded="0" xtl="10" ytl="10" xbr="50" ybr="30" {}></box>'

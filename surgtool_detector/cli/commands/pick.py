@@ -18,15 +18,14 @@ def pick(
     weights: Weights = None,
     device: Device = 'auto',
 ) -> None:
-    """Pick the frames most worth labelling, with predicted boxes and points to correct in CVAT."""
+    """Pick the frames most worth labelling, with a model's labels to correct.
+
+    Without --weights, the default model picks them, and large labels them if it loads.
+    """
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.inference.detector import Detector
     from surgtool_detector.labelling import picking
-    from surgtool_detector.model.info import read_info, weights_path
 
-    frames = open_source(source, topic)
-    threshold = read_info(weights_path(weights)).threshold if threshold is None else threshold
-    detector = Detector(weights, device, min(threshold, picking.LOW_SCORE), crop)
-    picked = picking.pick(detector, frames, out, count, threshold)
-    print(f'Wrote {picked} frames to {out / "images"}, labelled by the model in annotations.xml')
-    print('(for CVAT) and labels.csv. Correct either, then: surgtool train IT --from default')
+    frames, detector = open_source(source, topic), Detector(weights, device)
+    picked = picking.pick(detector, frames, out, count, threshold, use_teacher=weights is None)
+    print(f'Wrote {picked} model-labelled frames. To correct them: surgtool label {out}')
