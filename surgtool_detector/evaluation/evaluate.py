@@ -87,13 +87,15 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
             'warnings': warnings,
         }
         page = render_report(metrics, matches, predictions, predictor, config.topic, config.crop)
-    with (
-        replacing(config.out / 'metrics.json') as metrics_file,
-        replacing(config.out / 'report.html') as report,
-    ):
+    write_results(config.out, metrics, page)
+    return metrics
+
+
+def write_results(out: Path, metrics: Mapping[str, Any], page: str) -> None:
+    """Write `metrics.json` and `report.html`."""
+    with replacing(out / 'metrics.json') as metrics_file, replacing(out / 'report.html') as report:
         metrics_file.write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding='utf-8')
         report.write_text(page, encoding='utf-8')
-    return metrics
 
 
 def _predict(config: EvaluationConfig, labels: LabelSet) -> tuple[Predictions, Predictor | None]:

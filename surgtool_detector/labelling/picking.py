@@ -56,7 +56,7 @@ def summarise(detector: Detector, frames: Iterable[Frame], threshold: float) -> 
         if frame.follows_on:
             uncertainty += len({d.id for d in confident} ^ {d.id for d in summaries[-1].detections})
         features = _features(frame, found, detector.classes)
-        view = detector.crop, detector.turns
+        view = detector.region, detector.turns
         summaries.append(FrameSummary(frame.index, confident, features, uncertainty, *view))
     return summaries
 

@@ -55,6 +55,7 @@ def test_a_crop_picks_one_of_two_scenes_and_keeps_the_frames_pixels(tmp_path):
         write(image, 0, [each.transformed(lambda x, y: (x + 640, y)) for each in labels])
     for command, given in (('predict', image), ('pick', image), ('evaluate', 'labels.csv')):
         options = '--crop', '640,0,640,480', '--out', tmp_path / command, '--device', 'cpu'
+        options += '--weights', 'default'
         assert surgtool(command, tmp_path / given, *options).exit_code == 0
     metrics = json.loads((tmp_path / 'evaluate/metrics.json').read_text())
     assert (metrics['found'], metrics['false_positives']) == (2, 0)

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from surgtool_detector.cli.commands.predict import Stream
-from surgtool_detector.cli.options import ClassMap, Crop, Device, Out, Threshold, Topic, Weights
+from surgtool_detector.cli.options import ClassMap, Crop, Device, Out, Threshold, Topic
 
 
 def evaluate(
     labels: Annotated[
         list[Path],
-        typer.Argument(help='Label tables, or COCO, Pascal VOC, YOLO or EndoVis labels.'),
+        typer.Argument(help='Label tables, or COCO, YOLO, DeepLabCut or other labels.'),
     ],
     out: Out,
     detections: Annotated[
@@ -33,13 +33,21 @@ def evaluate(
     detections_topic: Annotated[
         str | None, typer.Option(help='The Detection2DArray topic, where a bag has several.')
     ] = None,
-    weights: Weights = None,
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar='NAME|FILE',
+            help='default, large, paper, or a .safetensors file. Repeat it to compare models.',
+        ),
+    ] = None,
     device: Device = 'auto',
 ) -> None:
     """Score detections against labels, and write metrics.json and report.html."""
     from surgtool_detector.data.labels import parse_class_map
     from surgtool_detector.evaluation import evaluate as evaluation
+    from surgtool_detector.evaluation.comparison import compare
     from surgtool_detector.evaluation.report.headlines import summary
+    from surgtool_detector.evaluation.report.side_by_side import comparison_summary
     from surgtool_detector.ros.dependencies import require_ros
 
     if replay:  # The one way of scoring that needs ROS.
@@ -51,7 +59,7 @@ def evaluate(
         out=out,
         detections=detections,
         replay=through_node if replay else None,
-        weights=weights,
+        weights=weights[0] if weights else None,
         device=device,
         threshold=threshold,
         topic=topic,
@@ -62,5 +70,8 @@ def evaluate(
         any_class=any_class,
         crop=crop,
     )
-    typer.echo(summary(evaluation.evaluate(config)))
+    if weights and len(weights) > 1:
+        typer.echo(comparison_summary(compare(config, weights)))
+    else:
+        typer.echo(summary(evaluation.evaluate(config)))
     typer.echo(f'Wrote {out / "metrics.json"} and {out / "report.html"}')

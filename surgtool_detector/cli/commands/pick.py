@@ -26,6 +26,6 @@ def pick(
     from surgtool_detector.inference.detector import Detector
     from surgtool_detector.labelling import picking
 
-    frames, detector = open_source(source, topic), Detector(weights, device)
+    frames, detector = open_source(source, topic), Detector(weights, device, crop=crop)
     picked = picking.pick(detector, frames, out, count, threshold, use_teacher=weights is None)
     print(f'Wrote {picked} model-labelled frames. To correct them: surgtool label {out}')

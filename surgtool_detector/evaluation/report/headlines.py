@@ -19,9 +19,13 @@ class Headline(NamedTuple):
     point: str | None = None
     """The keypoint among whose metrics the keys are, if they are not at the top level."""
 
+    def value(self, metrics: dict[str, Any]) -> float | None:
+        """Its value in `metrics`, or None where there was nothing to measure."""
+        return self._own(metrics)[self.key]
+
     def text(self, metrics: dict[str, Any]) -> str:
-        """Its value in `metrics`, or `n/a` where there was nothing to measure."""
-        value = self._own(metrics)[self.key]
+        """Its value as it is written, or `n/a`."""
+        value = self.value(metrics)
         return 'n/a' if value is None else self.format(value)
 
     def tally(self, metrics: dict[str, Any]) -> str:

@@ -30,7 +30,7 @@ def render_report(
     crop: Region | None = None,
 ) -> str:
     """The page, with every picture inside it."""
-    curves, names = metrics['curves'], _short_names(metrics['sources'])
+    curves, names = metrics['curves'], short_names(metrics['sources'])
     precision, accuracy = (
         {name: own[kind] for name, own in curves['classes'].items()}
         for kind in ('precision', 'accuracy')
@@ -56,7 +56,7 @@ def render_report(
     )
 
 
-def _short_names(sources: Collection[str]) -> dict[str, str]:
+def short_names(sources: Collection[str]) -> dict[str, str]:
     """Each source without the folders that all share."""
     shared = os.path.commonpath([Path(source).parent for source in sources])
     return {source: os.path.relpath(source, shared) for source in sources}
