@@ -1,6 +1,6 @@
-"""Time `Detector` beside YOLO26n, interleaved, from an 8-bit frame in memory to boxes in memory.
+"""Time `Detector` beside YOLO26n-pose, in turns, from a frame in memory to points in memory.
 
-    scripts/run python benchmarks/peers.py [--device cpu] [--json]
+    scripts/run python benchmarks/peers.py [--device cpu] [--threads N] [--json]
 
 Ultralytics is AGPL and no dependency of ours: the first run installs it into benchmarks/.peer, an
 environment that adds to the current one, and every run continues in there.
@@ -18,6 +18,7 @@ import sysconfig
 import time
 import venv
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -36,13 +37,10 @@ def enter_peer_environment() -> None:
         (packages / 'ours.pth').write_text('\n'.join([str(HERE.parent), *site.getsitepackages()]))
         # Without their dependencies, which we have, and of which OpenCV would clash with ours.
         names = ['ultralytics', 'onnxruntime', 'flatbuffers', 'requests', 'urllib3', 'chardet']
-        subprocess.run(
-            [python, '-m', 'pip', 'install', '--no-deps', *names], check=True, stdout=sys.stderr
-        )
+        for wanted in (['--no-deps', *names], ['nncf']):
+            subprocess.run([python, '-m', 'pip', 'install', *wanted], check=True, stdout=sys.stderr)
         ready.write_text(sys.prefix)
-    # Left alone, both peers report their use to their makers.
-    quiet = {'YOLO_OFFLINE': 'true', 'YOLO_AUTOINSTALL': 'false', 'ORT_DISABLE_TELEMETRY': '1'}
-    os.execve(python, [python, *sys.argv], os.environ | quiet | {'YOLO_CONFIG_DIR': str(PEER)})
+    os.execve(python, [python, *sys.argv], os.environ | {'YOLO_CONFIG_DIR': str(PEER)})
 
 
 def medians(contenders: dict[str, tuple[Callable, Sequence]]) -> dict[str, float]:
@@ -57,7 +55,7 @@ def medians(contenders: dict[str, tuple[Callable, Sequence]]) -> dict[str, float
     return {name: round(statistics.median(each), 3) for name, each in times.items()}
 
 
-def compare(device: str) -> dict:
+def compare(device: str, threads: int) -> dict:
     """Return the medians and their ratios."""
     import torch
     from peer_yolo import yolo_contenders
@@ -68,26 +66,28 @@ def compare(device: str) -> dict:
     from surgtool_detector.model.info import DEFAULT_WEIGHTS
     from surgtool_detector.model.weights import load_model
 
-    detector, frames = Detector(device=device), sample_frames(SIZES['640x480'])
+    make = partial(Detector, device=device, threads=threads)
+    detector, frames = make(), sample_frames(SIZES['640x480'])
     eager = EagerEngine(load_model(DEFAULT_WEIGHTS).to(detector.device))
-    peers = {side: yolo_contenders(side, detector.device) for side in (640, 320)}
+    peers = {side: yolo_contenders(side, detector.device, threads) for side in (640, 320)}
     ms = medians(
         {
             'ours': (detector, frames),
-            'ours, 1080p': (Detector(device=device), sample_frames(SIZES['1080p'])),
+            'ours, 1080p': (make(), sample_frames(SIZES['1080p'])),
+            'large': (make('large'), frames),
             'ours, eager torch': (lambda frame: eager(frame, detector.threshold), frames),
         }
         | {
-            f'YOLO26n {side}, {name}': (detect, frames)
+            f'YOLO26n-pose {side}, {name}': (detect, frames)
             for side, ways in peers.items()
             for name, detect in ways.items()
         }
     )
-    best = {side: min(ms[f'YOLO26n {side}, {name}'] for name in peers[side]) for side in peers}
+    best = {side: min(ms[f'YOLO26n-pose {side}, {name}'] for name in peers[side]) for side in peers}
     ratios = {
         'speedup': best[640],
         'speedup_at_320': best[320],
-        'speedup_over_predict': ms['YOLO26n 640, predict'],
+        'speedup_over_predict': ms['YOLO26n-pose 640, predict'],
         'speedup_over_eager': ms['ours, eager torch'],
         'cost_of_1080p': ms['ours, 1080p'],
     }
@@ -102,19 +102,20 @@ def compare(device: str) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--device', default='auto')
+    parser.add_argument('--threads', type=int, default=0, help='0 is one for each core')
     parser.add_argument('--json', action='store_true', help='print one JSON object')
     arguments = parser.parse_args()
     if Path(sys.prefix).resolve() != PEER:
         enter_peer_environment()
     with contextlib.redirect_stdout(sys.stderr):
-        figures = compare(arguments.device)
+        figures = compare(arguments.device, arguments.threads)
     if arguments.json:
         print(json.dumps(figures))
         return
     for name, median in figures.pop('median_ms').items():
-        print(f'{name:36}{median:8.2f} ms')
+        print(f'{name:46}{median:8.2f} ms')
     for name, value in figures.items():
-        print(f'{name:36}{value:>8}')
+        print(f'{name:46}{value:>8}')
 
 
 if __name__ == '__main__':

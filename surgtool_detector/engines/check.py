@@ -5,6 +5,7 @@ Half precision can overflow with a user's weights, and compiled kernels differ f
 
 import numpy as np
 
+from surgtool_detector.core.records import Picture
 from surgtool_detector.engines import Engine
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.model.cascade import Cascade
@@ -18,23 +19,31 @@ TOLERANCES = {
     'sigmas': 0.02,
     'visibility': 0.2,
     'tools': 0.2,
+    'heatmaps': 0.1,
 }
 """Loose, so that only a fault fails. Coordinates are fractions of the picture."""
-HEAT_TOLERANCE = 0.1
 
 
 def check_engine(engine: Engine, model: Cascade) -> None:
     """Raise RuntimeError unless `engine` agrees with `model` on two generated frames."""
-    plain = EagerEngine(model)
     for seed, size in enumerate([(640, 480), model.info.input_size]):
-        frame = Scene(seed, size).frame(0)[0]
-        (got, heatmaps), (wanted, wanted_heat) = engine(frame, 0), plain(frame, 0)
-        alike = np.ones((len(wanted.scores), len(got.scores)), bool)
-        for name in wanted.named().keys() & TOLERANCES.keys():
-            values = getattr(wanted, name)
-            gaps = np.abs(values[:, None] - getattr(got, name)).reshape(*alike.shape, -1)
-            alike &= (gaps <= TOLERANCES[name]).all(2) & np.isfinite(gaps).all()
-        # A user's model may be unsure of these scenes, and then its best candidate serves.
-        sure = wanted.scores >= min(0.6, wanted.scores.max())
-        if not (alike[sure].any(1).all() and abs(heatmaps - wanted_heat).max() <= HEAT_TOLERANCE):
+        gaps = differences(engine, model, Scene(seed, size).frame(0)[0])
+        if not all(gap <= TOLERANCES[name] for name, gap in gaps.items()):
             raise RuntimeError("its answers differ from the plain model's")
+
+
+def differences(engine: Engine, model: Cascade, frame: Picture) -> dict[str, float]:
+    """Return the largest gap in each output, over the instruments that `model` is sure of."""
+    (got, heatmaps), (wanted, wanted_heat) = engine(frame, 0), EagerEngine(model)(frame, 0)
+    # A user's model may be unsure of these scenes, and then its best candidate serves.
+    sure = wanted.scores >= min(0.6, wanted.scores.max())
+    gaps = {
+        name: np.abs(values[sure, None] - getattr(got, name))
+        .reshape(sure.sum(), len(got.scores), -1)
+        .max(2)
+        for name, values in wanted.named().items()
+        if name in TOLERANCES
+    }
+    nearest = sum(gaps.values()).argmin(1)  # A NaN counts as the nearest, and so shows.
+    worst = {n: float(each[np.arange(len(nearest)), nearest].max()) for n, each in gaps.items()}
+    return worst | {'heatmaps': float(np.abs(heatmaps - wanted_heat).max())}

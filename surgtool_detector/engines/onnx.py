@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from surgtool_detector.core.files import replacing
 from surgtool_detector.core.geometry import Size
+from surgtool_detector.engines import WEIGHTS_PREFIX
 from surgtool_detector.model.cascade import Cascade, to_float
 from surgtool_detector.model.records import Candidates
 
@@ -27,35 +28,48 @@ class _Method(nn.Module):
         self.model, self.call = model, call
 
     def forward(self, *inputs: Tensor) -> Any:
-        return tuple(self.call(*inputs).values())
+        return self.call(*inputs)
 
 
 def export_halves(model: Cascade) -> tuple[bytes, bytes]:
     """Return `locate` and `refine`, for any number of candidates.
 
     `locate` takes an 8-bit picture, and `refine` its 8-bit planes, which OpenCV makes quicker.
+    After those come the weights file's tensors, as inputs named `WEIGHTS_PREFIX` and their name.
     """
 
     def locate(pixels: Tensor) -> dict[str, Tensor]:
         maps, candidates = model.locate(to_float(pixels))
-        return {'maps': maps} | {f'candidate_{n}': v for n, v in candidates._asdict().items()}
+        named = {f'maps_{index}': each for index, each in enumerate(maps)}
+        return named | {f'candidate_{n}': v for n, v in candidates._asdict().items()}
 
-    def refine(image: Tensor, maps: Tensor, *fields: Tensor) -> dict[str, Tensor]:
-        named = model.refine(image.float(), maps, Candidates(*fields)).named()
+    def refine(image: Tensor, *located: Tensor) -> dict[str, Tensor]:
+        maps, candidates = located[:-3], Candidates(*located[-3:])
+        named = model.refine(image.float(), maps, candidates).named()
         return {name: value.clone() for name, value in named.items()}  # No input is an output.
 
     small = _blank(model.info.hourglass_size)[None]
     image = _blank(model.info.input_size)[None].permute(0, 3, 1, 2).contiguous()
     with torch.no_grad():
         located = locate(small)
-    inputs = {'image': image, 'maps': located.pop('maps')}
+    inputs = {'image': image} | {n: located.pop(n) for n in [*located] if n.startswith('maps')}
+    free = (*[None] * len(inputs), *[{0: torch.export.Dim.DYNAMIC}] * len(located))
     # The exporter takes a size of 1 for fixed, so show it at least two candidates.
     inputs |= {name: torch.cat([field, field]) for name, field in located.items()}
-    free = (None, None, *[{0: torch.export.Dim.DYNAMIC}] * len(located))
-    return (
-        to_onnx(model, locate, {'small': small}).SerializeToString(),
-        to_onnx(model, refine, inputs, (free,)).SerializeToString(),
-    )
+    state = model.own_state()
+    weights = {WEIGHTS_PREFIX + name: tensor.clone() for name, tensor in state.items()}
+
+    def export(call: Call, example: dict[str, Tensor], free: Any = None) -> bytes:
+        method = _Method(model, call)
+
+        def given_weights(*inputs: Tensor) -> dict[str, Tensor]:
+            given = dict(zip((f'model.{n}' for n in state), inputs[len(example) :], strict=True))
+            return torch.func.functional_call(method, given, inputs[: len(example)])
+
+        free = free and ((*free, *[None] * len(weights)),)
+        return to_onnx(model, given_weights, example | weights, free).SerializeToString()
+
+    return export(locate, {'small': small}), export(refine, inputs, free)
 
 
 def export_cascade(model: Cascade, size: Size, path: Path) -> None:
@@ -70,7 +84,10 @@ def export_cascade(model: Cascade, size: Size, path: Path) -> None:
             points = found.keypoints * pixels
             if found.seen is not None:
                 points = torch.where(found.seen[..., None], points, torch.nan)
-                outputs |= {'keypoints': points, 'sigmas': found.sigmas * pixels.prod().sqrt()}
+                outputs |= {
+                    'keypoints': points,
+                    'sigmas': found.sigmas * model.info.sigma_unit(size),
+                }
             if model.info.has_tips:
                 outputs['tips'] = points[:, model.info.keypoints.index('tip')]
         if found.tools is not None:

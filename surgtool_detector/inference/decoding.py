@@ -39,7 +39,7 @@ def _keypoints(
         return {
             name: Keypoint(x, y, sigma) for name, (x, y) in zip(info.keypoints, places, strict=True)
         }
-    sigmas = (predictions.sigmas[index] * math.sqrt(region[2] * region[3])).tolist()
+    sigmas = (predictions.sigmas[index] * info.sigma_unit(region[2:])).tolist()
     points = zip(info.keypoints, places, sigmas, predictions.seen[index].tolist(), strict=True)
     seen = {name: Keypoint(x, y, sigma) for name, (x, y), sigma, is_seen in points if is_seen}
     if shaft := seen.pop('shaft', None):

@@ -6,6 +6,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Region, check_picture, cut, spread
 from surgtool_detector.core.records import Picture, Result
 from surgtool_detector.engines import Engine, GpuError, choose_device, open_engine
@@ -22,8 +23,15 @@ log = logging.getLogger(__name__)
 class Predictor:
     """A loaded model. A result depends on the call's arguments alone, and has no ids."""
 
-    def __init__(self, model: str | Path | Cascade | None = None, device: str = 'auto') -> None:
-        """Load a weights file into `device`'s tuned engine, or run a torch model where it is."""
+    def __init__(
+        self, model: str | Path | Cascade | None = None, device: str = 'auto', threads: int = 0
+    ) -> None:
+        """Load a weights file into `device`'s tuned engine, or run a torch model where it is.
+
+        `threads` is the most that the CPU's engine may use; 0 is one for each core.
+        """
+        if not (isinstance(threads, int) and threads >= 0):
+            raise SurgtoolError(f'threads is {threads!r}: give a whole number, or 0 for every core')
         if not isinstance(model, str | Path | None):
             from surgtool_detector.engines.eager import EagerEngine
 
@@ -33,12 +41,12 @@ class Predictor:
         path = weights_path(model)
         self.info, self.device = read_info(path), choose_device(device)
         try:
-            self._engine = open_engine(path, self.device)
+            self._engine = open_engine(path, self.device, threads)
         except GpuError as error:
             if device != 'auto':
                 raise
             log.warning(f'{error}; using the CPU')
-            self.device, self._engine = 'cpu', open_engine(path, 'cpu')
+            self.device, self._engine = 'cpu', open_engine(path, 'cpu', threads)
 
     def __call__(
         self, rgb: Picture, threshold: float, crop: Region | None = None, turns: int = 0

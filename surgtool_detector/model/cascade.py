@@ -15,6 +15,8 @@ from surgtool_detector.model.records import Candidates, Predictions
 
 MEAN, SPREAD = 114.0, 58.0
 """Of ImageNet's pixels, which the pretrained encoder expects."""
+Maps = tuple[Tensor, ...]
+"""Each (1, channels, h, w): one heatmap for each class, then any features for the box net."""
 
 
 def normalise(pixels: Tensor) -> Tensor:
@@ -60,14 +62,11 @@ class Cascade(nn.Module, ABC):
         self.load_state_dict(frozen | state)
 
     @abstractmethod
-    def locate(self, small: Tensor) -> tuple[Tensor, Candidates]:
-        """Map a (1, 3, h, w) image of `hourglass_size` to maps and candidates.
-
-        The maps are (1, channels, h, w), and begin with one heatmap for each class.
-        """
+    def locate(self, small: Tensor) -> tuple[Maps, Candidates]:
+        """Map a (1, 3, h, w) image of `hourglass_size` to maps and candidates."""
 
     @abstractmethod
-    def refine(self, image: Tensor, maps: Tensor, candidates: Candidates) -> Predictions:
+    def refine(self, image: Tensor, maps: Maps, candidates: Candidates) -> Predictions:
         """Place the first N candidates in a (1, 3, H, W) image of `input_size`."""
 
     def forward(self, frame: Tensor) -> tuple[Predictions, Tensor]:
@@ -76,4 +75,4 @@ class Cascade(nn.Module, ABC):
         # OpenCV rounds halves up, and a mean of four pixels is often a half.
         small = (stretch(image, self.info.hourglass_size) + 0.5).floor()
         maps, candidates = self.locate(small)
-        return self.refine(image, maps, candidates), maps[0, : len(self.info.classes)]
+        return self.refine(image, maps, candidates), maps[0][0]

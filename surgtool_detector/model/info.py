@@ -1,6 +1,7 @@
 """All that a weights file says about its tensors."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Size
+from surgtool_detector.core.records import KEYPOINTS
 from surgtool_detector.model.presets import FORMAT_1_PRESETS, PRESETS, Preset
 
 FORMAT_VERSION = 2
@@ -16,6 +18,9 @@ SHIPPED = {path.stem: path for path in Path(__file__).parent.glob('*.safetensors
 """The models in the package, by the name that users give."""
 DEFAULT_WEIGHTS = Path(__file__).with_name('default.safetensors')
 MAX_CLASSES = 100
+JAW_POINTS = KEYPOINTS[:4]
+"""The tip, both jaws and the hinge."""
+Ranges = tuple[tuple[str, float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,11 @@ class ModelInfo:
     threshold: float = 0.5
     sigma_scale: float = 1.0
     """The factor on the network's sigmas that made them true on the validation set."""
-    max_sigma: float = 0.023
+    max_sigma: float = 0.03
     """A jaw or tip whose unscaled sigma is over this, in `Predictions`' unit, is unseen."""
     trained_on: tuple[str, ...] = ()
+    ranges: Ranges = ()
+    """The convolutions that a CPU runs in int8, each with its input's lowest and highest value."""
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
@@ -54,6 +61,8 @@ class ModelInfo:
             raise ValueError('input sizes must be 32 to 2048 pixels a side')
         if not (self.sigma_scale > 0 and self.max_sigma > 0):
             raise ValueError('sigma_scale and max_sigma must be above 0')
+        if not all(low <= 0 < high for _, low, high in self.ranges):
+            raise ValueError('each of the ranges must hold 0')
         if not 0 <= self.threshold <= 1:
             raise ValueError('the threshold must be from 0 to 1')
 
@@ -63,9 +72,24 @@ class ModelInfo:
         return PRESETS[self.preset]
 
     @property
+    def structure(self) -> tuple[object, ...]:
+        """All that, with the tensors, decides what the network computes."""
+        sizes = self.input_size, self.hourglass_size, float(self.width), len(self.classes)
+        return self.preset, *sizes, self.keypoints, self.tools, self.max_sigma
+
+    @property
     def has_tips(self) -> bool:
         """Whether the tip is among its points."""
         return 'tip' in self.keypoints
+
+    @property
+    def has_jaws(self) -> bool:
+        """Whether its points begin with `JAW_POINTS`, which gives it a jaw net."""
+        return self.keypoints[: len(JAW_POINTS)] == JAW_POINTS
+
+    def sigma_unit(self, size: Size) -> float:
+        """Return the factor that turns the network's sigmas into pixels of a picture of `size`."""
+        return self.sigma_scale * math.sqrt(size[0] * size[1])
 
     def to_metadata(self) -> dict[str, str]:
         """Return the safetensors metadata: one JSON value per key."""

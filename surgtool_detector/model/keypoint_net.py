@@ -8,11 +8,9 @@ from torch import Tensor, nn
 
 from surgtool_detector.core.records import TOOLS
 from surgtool_detector.model.blocks import conv, scaled
-from surgtool_detector.model.box_net import WINDOW, Placement, vgg_features, vote
+from surgtool_detector.model.box_net import Placement, vgg_features, vote
 from surgtool_detector.model.ops import cell_centres
 
-GRID = WINDOW // 4
-"""The side of each point's heatmap, and of the hourglass's features in a window."""
 PER_POINT = 5
 """The head's channels for each point: heat, an offset in x and y, visibility and uncertainty."""
 
@@ -37,7 +35,7 @@ class SkeletonVgg(nn.Module):
             head.bias = nn.Parameter(torch.zeros(head.out_channels))
 
     def forward(self, windows: Tensor, context: Tensor) -> Placement:
-        """Place the instrument in (N, 5, 64, 64) windows, in fractions of each."""
+        """Place the instrument in (N, 5, S, S) windows, given (N, C, S/4, S/4) `context`."""
         unshuffle, first, block, *rest = self.features
         *second, pool = block.children()
         dtype = self.box_head.weight.dtype
@@ -83,3 +81,24 @@ class SkeletonVgg(nn.Module):
             'heat': heat,
             'votes': votes,
         }
+
+
+def fuse(whole: Placement, jaws: Placement) -> Placement:
+    """Join the box net's answer with the jaw net's, whose points are the first of its own.
+
+    Each counts by how sure it is of the tip, and what they disagree by adds to the sigmas.
+    """
+    count = jaws.keypoints.shape[1]
+    points, variances = whole.keypoints[:, :count], whole.sigmas[:, :count].square()
+    shares = variances / (variances + jaws.sigmas.square())
+    # The jaws share the tip's weight, which keeps it midway between them.
+    shares = torch.cat([shares[:, :1].expand(-1, 3), shares[:, 3:]], 1)
+    step = jaws.keypoints - points
+    variances = variances + shares * (jaws.sigmas.square() - variances)
+    own = {
+        'keypoints': points + shares[..., None] * step,
+        'sigmas': (variances + shares * (1 - shares) * step.square().sum(2)).sqrt(),
+        'visibility': (whole.visibility[:, :count] + jaws.visibility) / 2,
+    }
+    fields = {n: torch.cat([first, getattr(whole, n)[:, count:]], 1) for n, first in own.items()}
+    return whole._replace(tools=(whole.tools + jaws.tools) / 2, **fields)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from surgtool_detector.model.blocks import Residual, conv, scaled
 from surgtool_detector.model.box_net import FrameVgg
-from surgtool_detector.model.cascade import Cascade, normalise, stretch
+from surgtool_detector.model.cascade import Cascade, Maps, normalise, stretch
 from surgtool_detector.model.hourglass import BACKGROUND_LOGIT, Hourglass
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.records import Candidates, Predictions
@@ -58,12 +58,12 @@ class PaperCascade(Cascade):
         picture = normalise(stretch(images, self.heatmap_size))
         return self.box_net(torch.cat([picture, heatmaps], 1))
 
-    def locate(self, small: Tensor) -> tuple[Tensor, Candidates]:
+    def locate(self, small: Tensor) -> tuple[Maps, Candidates]:
         heatmaps = self.logits(small).sigmoid()
         scores, labels = heatmaps[0].flatten(1).amax(1).topk(heatmaps.shape[1])
-        return heatmaps, Candidates(scores, labels, scores.new_zeros(len(scores), 4))
+        return (heatmaps,), Candidates(scores, labels, scores.new_zeros(len(scores), 4))
 
-    def refine(self, image: Tensor, maps: Tensor, candidates: Candidates) -> Predictions:
-        centre, size = self.place(image, maps)[0][candidates.labels].chunk(2, 1)
+    def refine(self, image: Tensor, maps: Maps, candidates: Candidates) -> Predictions:
+        centre, size = self.place(image, maps[0])[0][candidates.labels].chunk(2, 1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1)
         return Predictions(candidates.scores, candidates.labels, boxes)

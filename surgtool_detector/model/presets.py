@@ -22,10 +22,14 @@ class Preset(NamedTuple):
     """The points that it can learn."""
     skeleton: bool = False
     """Whether each point has a visibility and a sigma, and each instrument a tool type."""
+    jaw_window: int = 48
+    """The side of the jaw net's window, in samples: a multiple of 8."""
     encoder: str | None = None
     """The timm model that its hourglass starts from."""
     frozen_encoder: str | None = None
     """Where that stays as it is and out of the weights file, the SHA-256 of its own file."""
+    int8: tuple[str, ...] = ()
+    """The parts whose convolutions a CPU runs in int8."""
 
 
 _FAST = Preset(
@@ -36,17 +40,20 @@ _FAST = Preset(
     keypoints=KEYPOINTS,
     skeleton=True,
     encoder='mobilenetv4_conv_small.e2400_r224_in1k',
+    int8=('hourglass.down', 'hourglass.skips', 'hourglass.up'),
 )
 PRESETS = {
     'fast': _FAST,
     'large': _FAST._replace(
         network='large:LargeCascade',
         hourglass_size=(336, 252),
+        jaw_window=64,
         encoder='vit_small_patch14_dinov2.lvd142m',
         frozen_encoder='04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081',
+        int8=(),
     ),
     'paper': Preset('paper:PaperCascade', 'two_step', (640, 480), (640, 480), windowed=False),
-    'fast_v1': _FAST._replace(keypoints=('tip',), skeleton=False),
+    'fast_v1': _FAST._replace(keypoints=('tip',), skeleton=False, int8=()),
 }
 DEFAULT_PRESET = 'fast'
 FORMAT_1_PRESETS = {'fast': 'fast_v1'}

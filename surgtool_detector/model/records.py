@@ -26,7 +26,7 @@ class Predictions(NamedTuple):
     keypoints: Array = None
     """(N, P, 2), in the order of `ModelInfo.keypoints`."""
     sigmas: Array = None
-    """(N, P), as fractions of the geometric mean of the picture's sides."""
+    """(N, P), as fractions of the geometric mean of the picture's sides, before `sigma_scale`."""
     visibility: Array = None
     """(N, P): the chance that each point can be seen."""
     seen: Array = None

@@ -17,7 +17,7 @@ def seen_points(keypoints: Tensor, sigmas: Tensor, visibility: Tensor, info: Mod
     def named(values: Tensor) -> dict[str, Tensor]:
         return dict(zip(info.keypoints, values.unbind(1), strict=True))
 
-    likely, limit = visibility >= MIN_VISIBILITY, info.max_sigma * info.sigma_scale
+    likely, limit = visibility >= MIN_VISIBILITY, info.max_sigma
     visible, sigma = named(likely & ((keypoints - 0.5).abs().amax(2) <= 0.5)), named(sigmas)
     seen = {n: visible[n] & (sigma[n] <= limit * (1 if n in _ENDS else JOINT_SIGMA)) for n in sigma}
     if set(_ENDS) <= set(seen):

@@ -3,13 +3,14 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
-from safetensors.torch import load_file, save
+import torch
+from safetensors.torch import save
 
-from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import replacing
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.model.encoders import pretrained_encoder
 from surgtool_detector.model.info import ModelInfo, read_info
+from surgtool_detector.model.tensors import read_tensors
 
 
 def build(info: ModelInfo) -> Cascade:
@@ -27,15 +28,8 @@ def save_model(model: Cascade, path: Path) -> None:
 def load_model(path: Path) -> Cascade:
     """Return the network in a weights file, on the CPU and ready for inference."""
     model = build(read_info(path))
-    tensors = load_file(path)
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise SurgtoolError(f'{path}: damaged: its tensors hold NaN or infinity')
-    try:
-        model.load_own_state(tensors)
-    except RuntimeError as error:
-        raise SurgtoolError(
-            f'{path}: its tensors do not fit the {model.info.preset} network that it names'
-        ) from error
+    tensors = read_tensors(path, {name: own.shape for name, own in model.own_state().items()})
+    model.load_own_state({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
     if model.info.traits.frozen_encoder:
         model.load_encoder(pretrained_encoder(model.info.traits))
     return model.eval()

@@ -1,23 +1,26 @@
-"""The cascade of `fast` and `large`: the box net runs on a window around each heatmap peak."""
+"""The cascade of `fast` and `large`: the box net runs on a window around each heatmap peak.
+
+With a skeleton, the jaw net then takes a closer look at the jaws that the box net found.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from surgtool_detector.model.box_net import WINDOW, Placement, WindowVgg
-from surgtool_detector.model.cascade import Cascade, normalise
+from surgtool_detector.model.cascade import Cascade, Maps, normalise, stretch
 from surgtool_detector.model.hourglass import Hourglass, heatmap_head
-from surgtool_detector.model.info import ModelInfo
-from surgtool_detector.model.keypoint_net import GRID, SkeletonVgg
+from surgtool_detector.model.info import JAW_POINTS, ModelInfo
+from surgtool_detector.model.keypoint_net import SkeletonVgg, fuse
 from surgtool_detector.model.ops import cell_centres, find_peaks, nms
 from surgtool_detector.model.records import Candidates, Predictions
 from surgtool_detector.model.visibility import seen_points
+from surgtool_detector.model.windows import box_windows, jaw_windows, sample, side_of, to_picture
 
-WINDOW_SCALE = 1.6
-"""A window's long side, over its box's."""
+Chosen = Tensor | slice
+ALL = slice(None)
 
 
 class DenseMaps(NamedTuple):
@@ -44,6 +47,8 @@ class WindowedCascade(Cascade):
         self.hourglass = Hourglass(*layers, head=heatmap_head(channels, len(info.classes), 4))
         if info.traits.skeleton:
             self.box_net = SkeletonVgg(info.width, channels, info.keypoints)
+            if info.has_jaws:
+                self.jaw_net = SkeletonVgg(info.width, channels, JAW_POINTS)
             # Only training reads this: it makes the features tell an instrument's parts apart.
             self.part_head = heatmap_head(channels, max(1, len(info.keypoints)))
         else:
@@ -64,44 +69,35 @@ class WindowedCascade(Cascade):
         )
 
     def place(
-        self,
-        images: Tensor,
-        heatmaps: Tensor,
-        features: Tensor,
-        windows: tuple[Tensor, Tensor],
-        chosen: Tensor | slice = slice(None),
+        self, images: Tensor, maps: Maps, labels: Tensor, windows: Tensor, chosen: Chosen = ALL
     ) -> Placement:
-        """Run the box net around `windows`: labels (B, N) and boxes (B, N, 4).
+        """Run the box net in (B, N) windows on instruments of `labels`.
 
         The answers are for the `chosen` of all B * N, in fractions of the picture.
         """
-        labels, (corner, size) = windows[0], self.window_of(windows[1])
-        pixels, heat = (_crops(maps, corner, size, WINDOW)[chosen] for maps in (images, heatmaps))
-        # The box net sees "this class" and "the others", so it serves any set of classes.
-        mine = labels.flatten()[chosen, None] == torch.arange(heat.shape[1], device=labels.device)
-        own = (heat * mine[..., None, None]).sum(1, keepdim=True)
-        inputs = [torch.cat([normalise(pixels), own, heat.sum(1, keepdim=True) - own], 1)]
-        if self.info.traits.skeleton:
-            inputs.append(_crops(features, corner, size, GRID)[chosen])
-        placed = self.box_net(*inputs)
-        corner, size = corner.flatten(0, 1)[chosen], size.flatten(0, 1)[chosen]
-        return placed._replace(
-            boxes=corner.repeat(1, 2) + placed.boxes * size.repeat(1, 2),
-            keypoints=corner[:, None] + placed.keypoints * size[:, None],
-            sigmas=None
-            if placed.sigmas is None
-            else placed.sigmas * (size[:, :1] * size[:, 1:]).sqrt(),
-        )
+        return self._look(self.box_net, WINDOW, images, maps, labels, windows, chosen)
 
-    def locate(self, small: Tensor) -> tuple[Tensor, Candidates]:
+    def place_jaws(
+        self, images: Tensor, maps: Maps, labels: Tensor, windows: Tensor, chosen: Chosen = ALL
+    ) -> Placement:
+        """As `place`, with the jaw net. Its points are `JAW_POINTS`, and its boxes mean nothing."""
+        side = self.info.traits.jaw_window
+        return self._look(self.jaw_net, side, images, maps, labels, windows, chosen)
+
+    def locate(self, small: Tensor) -> tuple[Maps, Candidates]:
         logits, boxes, features = self.dense(self.encode(small))
         heatmaps = logits.sigmoid()
-        maps = torch.cat([heatmaps, features], 1) if self.info.traits.skeleton else heatmaps
+        maps = (heatmaps, features) if self.info.traits.skeleton else (heatmaps,)
         return maps, Candidates(*(field[0] for field in find_peaks(heatmaps, boxes)))
 
-    def refine(self, image: Tensor, maps: Tensor, candidates: Candidates) -> Predictions:
-        (bounds, labels, coarse), count = candidates, len(self.info.classes)
-        placed = self.place(image, maps[:, :count], maps[:, count:], (labels[None], coarse[None]))
+    def refine(self, image: Tensor, maps: Maps, candidates: Candidates) -> Predictions:
+        (bounds, labels, coarse), size = candidates, self.info.input_size
+        # The box net's samples lie far apart, and would alias in the full picture.
+        smooth = stretch(image, self.info.hourglass_size) if self.info.traits.skeleton else image
+        placed = self.place(smooth, maps, labels[None], box_windows(coarse, size)[None])
+        if self.info.has_jaws:
+            windows = jaw_windows(placed.keypoints[:, : len(JAW_POINTS)], placed.boxes, size)
+            placed = fuse(placed, self.place_jaws(image, maps, labels[None], windows[None]))
         boxes, scores = placed.boxes.clamp(0, 1), bounds * placed.quality.sigmoid().sqrt()
         rank = torch.ones_like(bounds).cumsum(0)
         if not self.info.traits.skeleton:
@@ -111,29 +107,32 @@ class WindowedCascade(Cascade):
         if self.info.tools:
             found = found._replace(tools=placed.tools.softmax(1))
         if self.info.keypoints:
-            sigmas, visibility = placed.sigmas * self.info.sigma_scale, placed.visibility.sigmoid()
+            sigmas, visibility = placed.sigmas, placed.visibility.sigmoid()
             seen = seen_points(placed.keypoints, sigmas, visibility, self.info)
             found = found._replace(
                 keypoints=placed.keypoints, sigmas=sigmas, visibility=visibility, seen=seen
             )
         return found
 
-    def window_of(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each window's corner and size. Its shape is halfway from its box's to a square."""
-        width, height = self.info.input_size
-        across = (boxes[..., 2] - boxes[..., 0]).clamp(min=0.03) * width
-        down = (boxes[..., 3] - boxes[..., 1]).clamp(min=0.03) * height
-        longest = torch.maximum(across, down)
-        size = WINDOW_SCALE * torch.stack(
-            [(across * longest).sqrt() / width, (down * longest).sqrt() / height], -1
+    def _look(
+        self,
+        net: nn.Module,
+        side: int,
+        images: Tensor,
+        maps: Maps,
+        labels: Tensor,
+        windows: Tensor,
+        chosen: Chosen,
+    ) -> Placement:
+        pixels, heat = (sample(each, windows, side)[chosen] for each in (images, maps[0]))
+        # The net sees "this class" and "the others", so it serves any set of classes.
+        mine = labels.flatten()[chosen, None] == torch.arange(heat.shape[1], device=labels.device)
+        own = (heat * mine[..., None, None]).sum(1, keepdim=True)
+        stack = torch.cat([normalise(pixels), own, heat.sum(1, keepdim=True) - own], 1)
+        placed = net(stack, *(sample(each, windows, side // 4)[chosen] for each in maps[1:]))
+        windows = windows.flatten(0, 1)[chosen]
+        return placed._replace(
+            boxes=to_picture(placed.boxes.unflatten(1, (2, 2)), windows).flatten(1),
+            keypoints=to_picture(placed.keypoints, windows),
+            sigmas=None if placed.sigmas is None else placed.sigmas * side_of(windows)[:, None],
         )
-        return (boxes[..., :2] + boxes[..., 2:] - size) / 2, size
-
-
-def _crops(maps: Tensor, corner: Tensor, size: Tensor, side: int) -> Tensor:
-    """Sample (B, C, H, W) in (B, N) windows, to (B * N, C, side, side); 0 past the edge."""
-    steps = (torch.arange(side, device=maps.device) + 0.5) / side
-    unit = torch.stack(torch.meshgrid(steps, steps, indexing='xy'), -1)
-    grid = (2 * corner - 1)[:, :, None, None] + (2 * size)[:, :, None, None] * unit
-    crops = F.grid_sample(maps, grid.flatten(1, 2), align_corners=False)
-    return crops.unflatten(2, (-1, side)).transpose(1, 2).flatten(0, 1)

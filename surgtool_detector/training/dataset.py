@@ -14,7 +14,7 @@ from surgtool_detector.core.records import Picture
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.synthetic.backgrounds import scatter
 from surgtool_detector.training.augment import geometric, photometric
-from surgtool_detector.training.augment.paste import paste_instruments
+from surgtool_detector.training.augment.paste import bury_jaw, paste_instruments
 from surgtool_detector.training.config import SIDES, TrainConfig
 from surgtool_detector.training.distributed import World
 from surgtool_detector.training.recipes import Recipe
@@ -101,6 +101,8 @@ class TrainingSet(Dataset[Sample]):
         if len(self.sources.backgrounds) and rng.random() < 0.35 * strength:
             background = self.sources.backgrounds.picture(self.sources.backgrounds.draw(rng))
             picture = photometric.swap_background(picture, targets, background, rng)
+        if self.info.has_jaws and rng.random() < 0.15 * strength:
+            return bury_jaw(picture, targets, rng)
         return picture, targets
 
     def _generated(self, strength: float, rng: Rng) -> Sample:

@@ -21,16 +21,13 @@ class FeatureCache:
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
         """Return `encode(images)`."""
-        features = torch.stack([self._features(image).float() for image in images])
-        return features.permute(0, 3, 1, 2)
-
-    def _features(self, image: Tensor) -> Tensor:
-        key = hash(image.byte().numpy().tobytes())
-        if key in self._offsets:
-            features = torch.empty_like(self._blank)
-            os.preadv(self._file.fileno(), [features.numpy().data], self._offsets[key])
-            return features
-        self._blank = self._encode(image[None])[0].permute(1, 2, 0).half().contiguous()
-        self._offsets[key] = self._file.tell()
-        self._blank.numpy().tofile(self._file)
-        return self._blank
+        keys = [hash(image.byte().numpy().tobytes()) for image in images]
+        if new := [index for index, key in enumerate(keys) if key not in self._offsets]:
+            for index, features in zip(new, self._encode(images[new]), strict=True):
+                self._blank = features.permute(1, 2, 0).half().contiguous()
+                self._offsets[keys[index]] = self._file.tell()
+                self._file.write(self._blank.numpy().data)
+        batch = self._blank.new_empty(len(keys), *self._blank.shape)
+        for key, features in zip(keys, batch.numpy(), strict=True):
+            os.preadv(self._file.fileno(), [features.data], self._offsets[key])
+        return batch.float().permute(0, 3, 1, 2)

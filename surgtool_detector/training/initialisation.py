@@ -76,7 +76,7 @@ def transfer(base: Cascade, info: ModelInfo, sources: Sequence[str], encoder: st
     model = new_model(info, encoder if frozen else 'none')
     own = model.own_state()
     if info.traits.network != base.info.traits.network:
-        state = {name: tensor for name, tensor in state.items() if name.startswith('box_net.')}
+        state = {name: tensor for name, tensor in state.items() if '_net.' in name}
     with torch.no_grad():
         for name in sorted(own.keys() & state.keys()):
             if name.rpartition('.')[0] in _POINT_HEADS:

@@ -6,7 +6,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from matplotlib.figure import Figure
 
 from surgtool_detector.core.drawing import annotate
 from surgtool_detector.core.files import replacing
@@ -24,6 +23,8 @@ def save_batch(dataset: TrainingSet, path: Path) -> None:
 
 def save_curves(history: Sequence[dict[str, Any]], path: Path) -> None:
     """Plot the losses and the validation figures against the epoch."""
+    from matplotlib.figure import Figure  # Training steps alone need no such library.
+
     figure = Figure(figsize=(11, 4), layout='constrained')
     panels = zip(figure.subplots(1, 2), ('losses', 'validation'), strict=True)
     for axes, kind in panels:

@@ -15,7 +15,7 @@ from surgtool_detector.data.labels import labelled_pictures
 from surgtool_detector.data.sources.stills import recording_of
 from surgtool_detector.evaluation.negatives import bare_crop
 from surgtool_detector.synthetic import random_still
-from surgtool_detector.training.augment.cutouts import Cutout, cut_out, read_mask
+from surgtool_detector.training.augment.cutouts import Cutout, cutouts_of, read_mask
 from surgtool_detector.training.augment.photometric import hides_instrument
 from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.splits import Splits
@@ -58,6 +58,10 @@ class Sources:
             raise SurgtoolError(
                 f'{config.masks} has no mask of a frame with a labelled hinge and jaw'
             )
+        if self.cutouts:  # Rare tool types are repeated.
+            often = 2.5 * balanced_weights([int(each.targets.tools[0]) for each in self.cutouts])
+            repeats = zip(self.cutouts, often.clip(1, 4).round().astype(int), strict=True)
+            self.cutouts = [each for each, count in repeats for _ in range(count)]
         self.weights = np.ones(len(self.real))
         """How often each labelled frame is shown in an epoch, on average."""
         thinned = splits.background[:: len(splits.background) // MAX_BACKGROUNDS + 1]
@@ -120,6 +124,6 @@ class Sources:
 
     def _cut_out(self, masks: Path, frame: LabelledFrame, picture: Picture) -> None:
         if (mask := read_mask(masks, frame.source, picture)) is not None:
-            self.cutouts += filter(
-                None, (cut_out(picture, mask, each) for each in frame.instruments)
-            )
+            rng = np.random.default_rng([self._config.seed, 4, len(self.real)])
+            for label in frame.instruments:
+                self.cutouts += cutouts_of(picture, mask, label, rng)

@@ -19,6 +19,7 @@ from surgtool_detector.training import plots, precision
 from surgtool_detector.training.checkpoint import RunFolder, TrainState
 from surgtool_detector.training.dataset import TrainingSet
 from surgtool_detector.training.distributed import World
+from surgtool_detector.training.quantisation import activation_ranges
 from surgtool_detector.training.recipes import Losses, Recipe, Stage
 from surgtool_detector.training.targets import Targets
 from surgtool_detector.training.validation import CALIBRATED, Validator, merit
@@ -139,7 +140,8 @@ class Trainer:
         kept = bool(validate and (not validate.can_choose or merit(metrics) >= best - NOISE))
         if kept:
             chosen = {key: metrics[key] for key in CALIBRATED if key in metrics}
-            self.ema.info = replace(self.ema.info, **chosen)
+            ranges = activation_ranges(self.ema, dataset)
+            self.ema.info = replace(self.ema.info, ranges=ranges, **chosen)
             save_model(self.ema, folder.model)
         epoch = round(sum(epochs[: state.stage]) + state.samples / dataset.per_epoch, 1)
         when = {'samples': state.samples, 'epoch': epoch, 'epochs': sum(epochs)}

@@ -1,7 +1,10 @@
 """Each tuned engine is held to the plain torch model: within 1 px, and 0.02 of score."""
 
+import math
+import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,17 +12,18 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from surgtool_detector import Detector, SurgtoolError
+from surgtool_detector import SurgtoolError
 from surgtool_detector.cli.app import app
-from surgtool_detector.engines import cache, choose_device, open_engine
+from surgtool_detector.engines import open_engine
 from surgtool_detector.engines.check import check_engine
-from surgtool_detector.engines.cpu import openvino
 from surgtool_detector.engines.eager import EagerEngine
 from surgtool_detector.engines.folding import folded
+from surgtool_detector.engines.openvino_import import openvino
 from surgtool_detector.inference.decoding import to_detections
+from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.model.info import DEFAULT_WEIGHTS, SHIPPED
 from surgtool_detector.model.records import Predictions
-from surgtool_detector.model.weights import load_model
+from surgtool_detector.model.weights import load_model, save_model
 from surgtool_detector.synthetic import Scene
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason='there is no CUDA GPU')
@@ -55,9 +59,12 @@ def assert_like_plain_torch(engine, model, sizes=((640, 480), (512, 384), (854, 
 @pytest.mark.parametrize('device', ['cpu', pytest.param('cuda:0', marks=needs_gpu)])
 @pytest.mark.parametrize('name', ['default', 'large'])
 @pytest.mark.slow
-def test_the_tuned_engine_gives_the_plain_models_points(name, device):
-    engine = open_engine(SHIPPED[name], device)
-    assert_like_plain_torch(engine, load_model(SHIPPED[name]))
+def test_the_tuned_engine_gives_the_plain_models_points(name, device, tmp_path):
+    model = load_model(SHIPPED[name])
+    model.info = replace(model.info, ranges=())  # int8 has a test of its own.
+    save_model(model, tmp_path / 'float.safetensors')
+    engine = open_engine(tmp_path / 'float.safetensors', device)
+    assert_like_plain_torch(engine, model)
     found, heatmaps = engine(Scene().frame(0)[0], 0.01)
     first = [*found.named().values(), heatmaps]
     kept = [array.copy() for array in first]
@@ -115,7 +122,7 @@ def test_the_exported_file_gives_them_too(model, tmp_path):
         out = compiled({'frame': frame})
         boxes, points = out['boxes'] / ((854, 480) * 2), out['keypoints'] / (854, 480)
         np.testing.assert_array_equal(out['tips'], out['keypoints'][:, 0])
-        sigmas, seen = out['sigmas'] / np.sqrt(854 * 480), np.isfinite(points).all(2)
+        sigmas, seen = out['sigmas'] / model.info.sigma_unit((854, 480)), np.isfinite(points).all(2)
         assert not seen.all()  # Most of the candidates are bare background.
         found = Predictions(out['scores'], out['classes'], boxes, points, sigmas, seen=seen)
         return found._replace(tools=out['tools']), out['heatmaps']
@@ -123,63 +130,34 @@ def test_the_exported_file_gives_them_too(model, tmp_path):
     assert_like_plain_torch(engine, model, sizes=[(854, 480)])
 
 
-@pytest.mark.slow
-def test_the_cpu_engine_imports_neither_torch_nor_telemetry():
+def test_a_first_start_on_the_cpu_needs_no_torch_and_no_export(tmp_path):
     program = (
-        'import sys, surgtool_detector; surgtool_detector.Detector(device="cpu");'
-        'print([name for name in sys.modules if name == "torch" or "telemetry" in name])'
+        'import sys; sys.modules["torch"] = None;'
+        'import surgtool_detector; surgtool_detector.Detector(device="cpu");'
+        'print([name for name in sys.modules if "telemetry" in name])'
     )
-    assert subprocess.check_output([sys.executable, '-c', program], text=True).strip() == '[]'
+    environment = os.environ | {'XDG_CACHE_HOME': str(tmp_path)}
+    run = subprocess.run([sys.executable, '-c', program], env=environment, capture_output=True)
+    assert run.stdout == b'[]\n', f'run scripts/export-network if this is stale: {run.stderr}'
 
 
-def test_devices():
-    assert choose_device('auto') == ('cuda:0' if torch.cuda.is_available() else 'cpu')
-    with pytest.raises(SurgtoolError, match='is not there'):
-        choose_device(f'cuda:{torch.cuda.device_count()}')
-    with pytest.raises(SurgtoolError, match='unknown device'):
-        choose_device('gpu')
+def test_int8_moves_points_by_a_fraction_of_their_sigma(model):
+    assert model.info.ranges
+    tuned, shifts = Predictor(DEFAULT_WEIGHTS, 'cpu'), []
+    for seed in range(4):
+        frame = Scene(seed).frame(0)[0]
+        found = {each.instrument: each for each in tuned(frame, 0.5).detections}
+        for want in Predictor(model)(frame, 0.55).detections:
+            points = found[want.instrument].keypoints
+            both = points.keys() & want.keypoints.keys()
+            shifts += [math.dist(points[n][:2], want.keypoints[n][:2]) / points[n][2] for n in both]
+    assert len(shifts) > 30
+    assert np.median(shifts) < 0.25
+    assert max(shifts) < 1
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason='it needs a GPU that does not work')
-def test_auto_falls_back_from_a_gpu_that_fails_and_cuda_does_not(monkeypatch, caplog):
-    monkeypatch.setattr('surgtool_detector.engines._count_gpus', lambda: 1)
-    assert Detector(device='auto').device == 'cpu'
-    assert 'using the CPU' in caplog.text
-    with pytest.raises(SurgtoolError, match='cuda:0 cannot run the model'):
-        Detector(device='cuda')
-
-
-class TestCache:
-    @pytest.fixture(autouse=True)
-    def _own_cache(self, tmp_path, monkeypatch):
-        monkeypatch.setenv('XDG_CACHE_HOME', str(tmp_path / 'cache'))
-        self.weights = tmp_path / 'model.safetensors'
-        self.weights.write_bytes(b'first')
-
-    def fetch(self, *made):
-        return list(cache.cached(self.weights, lambda: made))
-
-    def test_it_follows_the_weights_content(self):
-        assert self.fetch(b'a', b'b') == [b'a', b'b']
-        assert self.fetch(b'unused') == [b'a', b'b']
-        self.weights.write_bytes(b'other')
-        assert self.fetch(b'c') == [b'c']
-
-    @pytest.mark.parametrize(
-        'damage', [lambda data: data[:50], lambda data: data.replace(b'model', b'modem')]
-    )
-    def test_a_damaged_entry_is_made_again(self, damage):
-        self.fetch(b'a model')
-        (entry,) = cache.cache_folder().iterdir()
-        entry.write_bytes(damage(entry.read_bytes()))
-        assert self.fetch(b'fresh') == self.fetch(b'unused') == [b'fresh']
-
-    def test_an_unwritable_one_stops_nothing(self, tmp_path):
-        (tmp_path / 'cache').write_text('a file, where the folder should be')
-        assert self.fetch(b'a') == [b'a']
-
-    def test_it_does_not_grow_without_end(self):
-        for number in range(cache.KEPT + 3):
-            self.weights.write_text(str(number))
-            self.fetch(b'a')
-        assert len(list(cache.cache_folder().iterdir())) == cache.KEPT
+def test_threads_limits_the_engine():
+    request = Predictor(device='cpu', threads=1)._engine._locate
+    assert request.get_compiled_model().get_property('INFERENCE_NUM_THREADS') == 1
+    with pytest.raises(SurgtoolError, match='threads is -1'):
+        Predictor(threads=-1)

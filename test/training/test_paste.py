@@ -1,5 +1,7 @@
 """An instrument that is cut out and pasted keeps its labels on its own pixels."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 from surgtool_detector import Detection, SurgtoolError
 from surgtool_detector.core.records import Keypoint
-from surgtool_detector.training.augment.cutouts import cut_out, read_mask
+from surgtool_detector.training.augment.cutouts import cutouts_of, read_mask
 from surgtool_detector.training.augment.paste import paste_instruments
 from surgtool_detector.training.targets import NO_TARGETS
 
@@ -21,6 +23,9 @@ POINTS = {
     'shaft': (20, 150),
 }
 LABEL = Detection('left', (175, 175, 357, 262), {n: Keypoint(*p) for n, p in POINTS.items()})
+SHUT = replace(
+    LABEL, keypoints=LABEL.keypoints | dict.fromkeys(['jaw1', 'jaw2'], Keypoint(340, 230))
+)
 
 
 def drawn(jaws=('jaw1', 'jaw2')):
@@ -34,9 +39,10 @@ def drawn(jaws=('jaw1', 'jaw2')):
 @settings(max_examples=30)
 @given(st.integers(0, 10**6))
 def test_pasted_points_lie_on_the_instrument_and_its_side_follows_the_shaft(seed):
-    cutout, blank = cut_out(*drawn(), LABEL), np.zeros((384, 512, 3), np.uint8)
-    rng = np.random.default_rng(seed)
-    picture, targets = paste_instruments(blank, NO_TARGETS, [cutout], [0, 1], rng)
+    rng, blank = np.random.default_rng(seed), np.zeros((384, 512, 3), np.uint8)
+    cutouts = cutouts_of(*drawn(), LABEL, rng) + cutouts_of(*drawn(['tip']), SHUT, rng)
+    assert len(cutouts) == 3  # The shut jaws come opened too.
+    picture, targets = paste_instruments(blank, NO_TARGETS, cutouts, [0, 1], rng)
     lit = cv2.dilate(picture.max(2), np.ones((5, 5), np.uint8))
     for each in targets.detections(['left', 'right'], (512, 384)):
         points = each.keypoints
@@ -48,7 +54,7 @@ def test_pasted_points_lie_on_the_instrument_and_its_side_follows_the_shaft(seed
 
 
 def test_a_mask_that_lacks_a_jaw_gives_no_cutout():
-    assert cut_out(*drawn(['jaw1']), LABEL) is None
+    assert cutouts_of(*drawn(['jaw1']), LABEL, np.random.default_rng(0)) == []
 
 
 def test_a_mask_of_another_size_is_refused(tmp_path):

@@ -10,8 +10,10 @@ import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import KEYPOINTS, Detection, Floats, Picture
+from surgtool_detector.training.augment.jaws import open_jaws
 from surgtool_detector.training.targets import Targets
 
+Rng = np.random.Generator
 MAX_SPAN = 240
 """A cutout's wrist and jaws are kept at most this many pixels long."""
 
@@ -39,17 +41,28 @@ def read_mask(folder: Path, image: Path, picture: Picture) -> np.ndarray | None:
     return None
 
 
-def cut_out(picture: Picture, mask: np.ndarray, label: Detection) -> Cutout | None:
-    """Cut out the region of `mask` that has the label's hinge, unless there is too little of it."""
+def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -> list[Cutout]:
+    """Cut out the region of `mask` that has the label's hinge: as it is, and with jaws opened."""
+    if 'hinge' not in label.keypoints:
+        return []
+    x, y = (max(0, int(each) - 5) for each in label.keypoints['hinge'][:2])
+    near = mask[y : y + 11, x : x + 11]
+    if not near.any():
+        return []
+    own = mask == np.bincount(near[near > 0]).argmax()
+    if not (plain := _cut_out(picture, own, label)):
+        return []
+    opened = open_jaws(picture, own, label, rng)
+    return list(filter(None, (plain, opened and _cut_out(*opened))))
+
+
+def _cut_out(picture: Picture, own: np.ndarray, label: Detection) -> Cutout | None:
+    """Return None where `own`, the instrument's mask, has too little of it."""
     points = {name: complex(p.x, p.y) for name, p in label.keypoints.items()}
     ends = [points[name] for name in ('tip', 'jaw1', 'jaw2') if name in points]
-    if 'hinge' not in points or not ends:
+    if not ends:
         return None
-    hinge, (height, width) = points['hinge'], mask.shape
-    near = mask[max(0, int(hinge.imag) - 5) :, max(0, int(hinge.real) - 5) :][:11, :11]
-    if not near.any():
-        return None
-    own = mask == np.bincount(near[near > 0]).argmax()
+    hinge, (height, width) = points['hinge'], own.shape
     ys, xs = np.nonzero(own)
     if any(
         np.abs(xs + 1j * ys - points[n]).min() > 0.012 * width

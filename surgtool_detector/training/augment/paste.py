@@ -57,6 +57,28 @@ def paste_instruments(
     return picture, targets
 
 
+def bury_jaw(picture: Picture, targets: Targets, rng: Rng) -> tuple[Picture, Targets]:
+    """Draw the tissue that lies ahead of an instrument back over the end of one of its jaws."""
+    size, jaw = np.array(size_of(picture)), _JAW1 + rng.integers(2)
+    able = np.flatnonzero(targets.visibility[:, jaw] == 1)
+    if not len(able):
+        return picture, targets
+    own = targets.select(rng.choice(able))
+    end, (low, high) = own.keypoints[jaw] * size, own.boxes.reshape(2, 2) * size
+    ahead, radius = end - (low + high) / 2, 0.13 * float(np.linalg.norm(high - low))
+    ahead *= radius / (np.linalg.norm(ahead) + 1e-9)
+    source = (end + 2.6 * ahead) / size
+    on_metal = ((targets.boxes[:, :2] < source) & (source < targets.boxes[:, 2:])).all(1)
+    if on_metal.any() or np.abs(source - 0.5).max() > 0.47:
+        return picture, targets
+    cover = _tissue_over(end + 0.2 * ahead, radius, size, rng)
+    shift = np.column_stack([np.eye(2), (-2.4 * ahead).round()])
+    tissue = cv2.warpAffine(picture, shift, size.tolist(), borderMode=cv2.BORDER_REFLECT)
+    weight = cover * np.float32(1 / 255)
+    picture[:] = cv2.blendLinear(tissue, picture, weight, 1 - weight)
+    return picture, targets.hidden_under(cover > 127)
+
+
 def _placement(cutout: Cutout, side: int, span: float, size: Floats, rng: Rng) -> Floats:
     """Return a 2x3 map from the sprite to the picture, for an arm that comes from `side`."""
     slant = MAX_SLANT * rng.uniform(-1, 1) * rng.uniform(0.5, 1) ** 0.5

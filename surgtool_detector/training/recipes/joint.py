@@ -31,7 +31,10 @@ def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool)
             model.part_head,
             *map(model.box_net.get_submodule, ('lateral', 'fuse', 'keypoint_head')),
         ]
-    encode = FeatureCache(model.encode, config.out) if config.views else model.encode
+    if model.info.has_jaws and not model.info.tools:
+        frozen.append(model.get_submodule('jaw_net.box_head'))
+    on_cpu = model.hourglass.head.weight.is_cpu
+    encode = FeatureCache(model.encode, config.out) if config.views and on_cpu else model.encode
     groups = [
         {
             'params': [

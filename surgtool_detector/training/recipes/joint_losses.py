@@ -9,8 +9,10 @@ from torch import Tensor
 from surgtool_detector.core.records import KEYPOINTS
 from surgtool_detector.model.box_net import Placement
 from surgtool_detector.model.cascade import stretch, to_float
+from surgtool_detector.model.info import JAW_POINTS
 from surgtool_detector.model.ops import box_iou, cell_centres, find_peaks, giou_loss, weighted_mean
 from surgtool_detector.model.windowed import WindowedCascade
+from surgtool_detector.model.windows import box_windows, jaw_windows, pixels_of
 from surgtool_detector.training.recipes import one_hot
 from surgtool_detector.training.recipes.keypoint_losses import keypoint_losses, part_loss
 from surgtool_detector.training.targets import Targets
@@ -28,10 +30,13 @@ def joint_losses(
 ) -> dict[str, Tensor]:
     """Return the losses of both stages, which train together. `encode` does as the model's."""
     images, info = to_float(pictures), model.info
-    logits, boxes, features = model.dense(encode(stretch(images, info.hourglass_size)))
+    small = stretch(images, info.hourglass_size)
+    logits, boxes, features = model.dense(encode(small))
     heatmaps = logits.detach().sigmoid()
     labels, coarse, chosen = _proposals(heatmaps, boxes.detach(), targets)
-    placed = model.place(images, heatmaps, features, (labels, coarse), chosen)
+    maps = (heatmaps, features) if info.traits.skeleton else (heatmaps,)
+    windows, pixels = box_windows(coarse, info.input_size), pixels_of(info.input_size, images)
+    placed = model.place(small if info.traits.skeleton else images, maps, labels, windows, chosen)
 
     same_class = labels[:, :, None] == targets.labels[:, None]
     overlap, owner = (box_iou(coarse[:, :, None], targets.boxes[:, None]) * same_class).max(2)
@@ -39,16 +44,22 @@ def joint_losses(
     truth, matched = targets.select((picture, owner)), overlap > 0.25
     twins = matched[:, None] & matched & (owner[:, None] == owner) & (picture[:, None] == picture)
     losses = _hourglass_losses(logits, boxes, targets) | _box_losses(placed, truth, overlap, twins)
+    looks = [(placed, windows, info.keypoints)]
+    if info.has_jaws:
+        points = _jittered(placed.keypoints[:, : len(JAW_POINTS)].detach(), placed.boxes.detach())
+        close = jaw_windows(points, placed.boxes.detach(), info.input_size)
+        close = windows.flatten(0, 1).index_copy(0, chosen, close).view_as(windows)
+        looks.append((model.place_jaws(images, maps, labels, close, chosen), close, JAW_POINTS))
     if info.tools:
-        wrong = F.cross_entropy(
-            placed.tools, truth.tools.clamp(min=0), reduction='none', label_smoothing=0.05
-        )
-        losses['tool'] = 0.4 * weighted_mean(wrong, matched & (truth.tools >= 0))
+        wrong = [_tool_loss(answer.tools, truth, matched) for answer, *_ in looks]
+        losses['tool'] = 0.4 * torch.stack(wrong).sum()
     if info.keypoints and info.traits.skeleton:
-        window = model.window_of(coarse.flatten(0, 1)[chosen])
-        pixels = torch.stack([images.new_full((), side) for side in info.input_size])
         losses['parts'] = 3 * part_loss(model.part_head(features).float(), targets, info.keypoints)
-        losses |= keypoint_losses(placed, truth, matched, window, info.keypoints, pixels)
+        for prefix, (answer, where, names) in zip(('', 'jaw_'), looks, strict=False):
+            own = keypoint_losses(
+                answer, truth, matched, where.flatten(0, 1)[chosen], names, pixels
+            )
+            losses |= {prefix + name: (0.6 if prefix else 1) * loss for name, loss in own.items()}
     elif info.keypoints:
         tip = KEYPOINTS.index('tip')
         error = (placed.keypoints[:, 0] - truth.keypoints[:, tip].nan_to_num()).abs().mean(1)
@@ -97,6 +108,20 @@ def _proposals(heatmaps: Tensor, boxes: Tensor, targets: Targets) -> tuple[Tenso
         torch.cat([peaks.boxes, jittered], 1).take_along_dim(best[..., None], 1),
         priority.flatten().topk(round(MEAN_WINDOWS * len(priority))).indices,
     )
+
+
+def _jittered(points: Tensor, boxes: Tensor) -> Tensor:
+    """Move (N, P, 2) points together and apart, as the box net errs on rigs that it never saw."""
+    noise = torch.randn_like(points[:, :1]) + 0.7 * torch.randn_like(points)
+    reach = 0.08 * torch.rand_like(boxes[:, 0]) * (boxes[:, 2:] - boxes[:, :2]).mean(1)
+    return points + noise * reach[:, None, None]
+
+
+def _tool_loss(logits: Tensor, truth: Targets, matched: Tensor) -> Tensor:
+    wrong = F.cross_entropy(
+        logits, truth.tools.clamp(min=0), reduction='none', label_smoothing=0.05
+    )
+    return weighted_mean(wrong, matched & (truth.tools >= 0))
 
 
 def _side(truth: Targets) -> Tensor:

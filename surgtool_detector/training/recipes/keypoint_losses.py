@@ -1,5 +1,6 @@
 """The skeleton's losses: where each point is, whether it can be seen, and how far off it is."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -8,8 +9,8 @@ from torch import Tensor
 
 from surgtool_detector.core.records import KEYPOINTS, REGION_90
 from surgtool_detector.model.box_net import Placement
-from surgtool_detector.model.keypoint_net import GRID
 from surgtool_detector.model.ops import cell_centres, weighted_mean
+from surgtool_detector.model.windows import side_of, to_window
 from surgtool_detector.training.targets import Targets
 
 SHAFT_LENGTH = 0.35
@@ -56,16 +57,12 @@ def keypoint_losses(
     placed: Placement,
     truth: Targets,
     matched: Tensor,
-    window: tuple[Tensor, Tensor],
+    windows: Tensor,
     names: Sequence[str],
     pixels: Tensor,
 ) -> dict[str, Tensor]:
-    """Compare N windows with their instruments, where `matched`.
-
-    `window` is each one's corner and size, and `pixels` the picture's width and height.
-    """
-    corner, size = (each[:, None] for each in window)
-    side = (size * pixels).prod(2).sqrt()
+    """Compare N windows with their instruments, where `matched`. `pixels` is the size."""
+    side, grid = side_of(windows)[:, None] * pixels.prod().sqrt(), math.isqrt(placed.heat.shape[2])
     guess = dict(zip(names, placed.keypoints.unbind(1), strict=True))
     points, visibility = _ordered_jaws(truth, guess, pixels)
     along = F.normalize((points[:, _SHAFT] - points[:, _WRIST]) * pixels, dim=1)
@@ -76,17 +73,19 @@ def keypoint_losses(
     )
     visibility = torch.stack([visibility[:, KEYPOINTS.index(n)] for n in names], 1)
 
-    local = ((points - corner) / size).nan_to_num(-9)
+    local = to_window(points, windows).nan_to_num(-9)
     in_window = ((local > 0) & (local < 1)).all(2)
     is_shaft = torch.stack([torch.full_like(matched, n == 'shaft') for n in names], 1)
     seen = matched[:, None] & (visibility == 1) & points.isfinite().all(2)
     # A point that augmentation has hidden is still worth placing, if less.
     placeable = matched[:, None] & in_window & ~is_shaft
     weight = torch.where(seen, 1.0, 0.3 * placeable)
+    # Far outside its window, a point would only pull the nearest votes astray.
+    weight = weight * (is_shaft | ((local - 0.5).abs() < 0.7).all(2))
     error = ((placed.keypoints - points.nan_to_num()) * pixels).square().sum(2).add(1e-4).sqrt()
 
-    cells = cell_centres(placed.heat.unflatten(2, (GRID, GRID))).flatten(1)
-    nearness = (-0.5 * (GRID / 0.8) ** 2 * (cells - local[..., None]).square().sum(2)).softmax(2)
+    cells = cell_centres(placed.heat.unflatten(2, (grid, grid))).flatten(1)
+    nearness = (-0.5 * (grid / 0.8) ** 2 * (cells - local[..., None]).square().sum(2)).softmax(2)
     entropy = -(nearness * (placed.heat.log_softmax(2) - nearness.add(1e-9).log())).sum(2)
     offsets = ((placed.votes - local[..., None]).abs().sum(2) * nearness).sum(2)
 

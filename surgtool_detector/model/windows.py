@@ -1,0 +1,80 @@
+"""Windows on a picture, which may be turned: where they lie, and sampling maps in them.
+
+A window is (..., 3, 2): its first corner, then its two sides, in fractions of the picture. There
+is no matrix product here, since mixed precision would round its coordinates.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from surgtool_detector.core.geometry import Size
+
+BOX_SCALE = 1.6
+"""A box's window has a long side of this many times the box's."""
+JAW_SCALE = 1.75
+"""A jaw window's side, over the jaws' length or gap."""
+TIP_PLACE = 0.7
+"""How far along its jaw window the tip lies."""
+
+
+def pixels_of(size: Size, like: Tensor) -> Tensor:
+    """Return `size` as a tensor, made on `like`'s device with no copy from the host."""
+    return torch.stack([like.new_full((), side) for side in size])
+
+
+def box_windows(boxes: Tensor, size: Size) -> Tensor:
+    """Return upright windows around (..., 4) boxes, in shape halfway from theirs to a square."""
+    low, high = boxes.chunk(2, -1)
+    pixels = pixels_of(size, boxes)
+    sides = (high - low).clamp(min=0.03) * pixels
+    sides = BOX_SCALE * (sides * sides.amax(-1, keepdim=True)).sqrt() / pixels
+    upright = sides[..., None] * torch.eye(2, device=boxes.device)
+    return torch.cat([(low + high - sides)[..., None, :] / 2, upright], -2)
+
+
+def jaw_windows(points: Tensor, boxes: Tensor, size: Size) -> Tensor:
+    """Return square windows in which the jaws point right, for (N, 4, 2) tips, jaws and hinges."""
+    pixels = pixels_of(size, boxes)
+    tip, jaw1, jaw2, hinge = (points * pixels).unbind(1)
+    low, high = (boxes.unflatten(1, (2, 2)) * pixels).unbind(1)
+    reach = torch.stack([tip - hinge, jaw1 - jaw2, 0.25 * (high - low)], 1).square().sum(2).amax(1)
+    # Jaws that point at the lens have no steady direction of their own.
+    ahead = tip - hinge + 0.3 * (tip - (low + high) / 2) + 1e-3
+    along = ahead * JAW_SCALE * (reach.clamp(min=24**2) / ahead.square().sum(1)).sqrt()[:, None]
+    across = torch.stack([-along[:, 1], along[:, 0]], 1)
+    return torch.stack([tip - TIP_PLACE * along - across / 2, along, across], 1) / pixels
+
+
+def to_picture(points: Tensor, windows: Tensor) -> Tensor:
+    """Map (..., P, 2) fractions of `windows` to fractions of the picture."""
+    corner, along, across = windows[..., None, :].unbind(-3)
+    return corner + points[..., :1] * along + points[..., 1:] * across
+
+
+def to_window(points: Tensor, windows: Tensor) -> Tensor:
+    """Undo `to_picture`."""
+    corner, along, across = windows[..., None, :].unbind(-3)
+    offset = points - corner
+    return (
+        torch.stack([_cross(offset, across), _cross(along, offset)], -1)
+        / _cross(along, across)[..., None]
+    )
+
+
+def side_of(windows: Tensor) -> Tensor:
+    """Return the square root of each window's area."""
+    return _cross(windows[..., 1, :], windows[..., 2, :]).sqrt()
+
+
+def sample(maps: Tensor, windows: Tensor, side: int) -> Tensor:
+    """Sample (B, C, H, W) in (B, N) windows, to (B * N, C, side, side); 0 past the edge."""
+    steps = (torch.arange(side, device=maps.device) + 0.5) * (2 / side)
+    corner, along, across = windows[..., None, None, :].unbind(2)
+    grid = (2 * corner - 1 + steps[:, None, None] * across) + steps[:, None] * along
+    crops = F.grid_sample(maps, grid.flatten(1, 2), align_corners=False)
+    return crops.unflatten(2, (-1, side)).transpose(1, 2).flatten(0, 1)
+
+
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
