@@ -1,4 +1,4 @@
-"""YOLO26n-pose at its best: two classes, our five points, fused layers, int8 and no spare padding."""
+"""YOLO26n-pose at its best: two classes, our five points, fused layers, int8 and no padding."""
 
 import os
 from collections.abc import Callable

@@ -14,7 +14,7 @@ from surgtool_detector.model.records import Predictions
 log = logging.getLogger(__name__)
 
 ENGINES = {'cpu': 'cpu:CpuEngine', 'cuda': 'cuda:open_checked'}
-"""For each kind of device, what makes an `Engine` of a weights file, a device and a thread limit."""
+"""By kind of device, what makes an `Engine` of a weights file, a device and a thread limit."""
 WEIGHTS_PREFIX = 'weights.'
 """Begins the name of each input of an exported network that is a tensor of the weights file."""
 

@@ -78,6 +78,8 @@ class RunFolder:
         except BlockingIOError:
             os.close(descriptor)
             raise SurgtoolError(f'{self.path} is in use by a run that is still going') from None
+        for scratch in self.path.glob('.*.part.*'):  # A killed run's.
+            scratch.unlink()
         return descriptor
 
     def write_settings(self, settings: dict[str, Any]) -> None:

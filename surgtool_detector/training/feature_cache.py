@@ -14,7 +14,7 @@ class FeatureCache:
 
     def __init__(self, encode: Callable[[Tensor], Tensor], folder: Path) -> None:
         self._encode = encode
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._offsets: dict[int, int] = {}
         self._blank = torch.empty(0)
 
@@ -27,6 +27,7 @@ class FeatureCache:
                 self._blank = features.permute(1, 2, 0).half().contiguous()
                 self._offsets[keys[index]] = self._file.tell()
                 self._file.write(self._blank.numpy().data)
+            self._file.flush()
         batch = self._blank.new_empty(len(keys), *self._blank.shape)
         for key, features in zip(keys, batch.numpy(), strict=True):
             os.preadv(self._file.fileno(), [features.data], self._offsets[key])

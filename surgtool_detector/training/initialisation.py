@@ -16,6 +16,9 @@ from surgtool_detector.training.store import FrameStore
 
 AGREEMENT = 0.95
 """With this share of its labels looking like one old class, a class is that one renamed."""
+MIN_HEAT = 1.5
+"""The heat that must speak for it too: that of two or three instruments, clearly found."""
+FRAMES_PER_CLASS = 40
 _POINT_HEADS = ('part_head', 'box_net.keypoint_head')
 
 
@@ -42,18 +45,23 @@ def nearest_classes(
     """
     known = base.info.classes
     votes = np.zeros((len(classes), len(known)))
-    if not set(classes) <= set(known):
-        for index in range(0, len(frames), -(-len(frames) // 100)):
-            heatmaps = Predictor(base)(frames.picture(index), 1.0).heatmaps
-            for label, box in zip(
-                frames.targets[index].labels, frames.targets[index].boxes, strict=True
-            ):
+    for label in (index for index, name in enumerate(classes) if name not in known):
+        showing = [index for index, each in enumerate(frames.targets) if label in each.labels]
+        for index in showing[:: len(showing) // FRAMES_PER_CLASS + 1]:
+            heatmaps, own = (
+                Predictor(base)(frames.picture(index), 1.0).heatmaps,
+                frames.targets[index],
+            )
+            for box in own.boxes[own.labels == label]:
                 x1, y1, x2, y2 = (box * (heatmaps.shape[:0:-1] * 2)).astype(int)
                 heat = heatmaps[:, y1 : y2 + 1, x1 : x2 + 1].max((1, 2), initial=0)
                 votes[label, heat.argmax()] += heat.max()
-    pairs = zip(classes, votes, strict=True)
+    pairs = list(zip(classes, votes, strict=True))
     sources = [name if name in known else known[own.argmax()] for name, own in pairs]
-    return sources, bool((votes.max(1) >= AGREEMENT * votes.sum(1)).all())
+    clear = (
+        name in known or own.max() >= max(MIN_HEAT, AGREEMENT * own.sum()) for name, own in pairs
+    )
+    return sources, all(clear)
 
 
 def transfer(base: Cascade, info: ModelInfo, sources: Sequence[str], encoder: str) -> Cascade:

@@ -19,7 +19,7 @@ class FrameStore:
 
     def __init__(self, folder: Path, lossless: bool = False) -> None:
         """Unless `lossless`, pictures are kept as JPEGs of at most `LONGEST_SIDE`."""
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._lossless = lossless
         self._spans: list[tuple[int, int]] = []
         self.targets: list[Targets] = []
@@ -36,7 +36,8 @@ class FrameStore:
             small = cv2.resize(picture, None, fx=scale, fy=scale)
             encoded = cv2.imencode('.jpg', small, [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
         self._spans.append((len(encoded), self._file.tell()))
-        encoded.tofile(self._file)
+        self._file.write(encoded.data)
+        self._file.flush()
         self.targets.append(targets)
 
     def draw(self, rng: np.random.Generator) -> int:

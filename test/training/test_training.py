@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ from surgtool_detector.training import run, trainer
 from surgtool_detector.training.checkpoint import RunFolder
 from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.splits import describe_model, read_splits
+from surgtool_detector.training.store import FrameStore
 
 pytestmark = pytest.mark.slow
 ARMS = {'left': 'PSM2', 'right': 'PSM1', 'right_2': 'PSM3'}
@@ -286,3 +288,41 @@ def test_a_given_threshold_is_kept_in_place_of_a_calibrated_one(brief, monkeypat
 def test_quick_is_refused_for_the_fast_preset(brief):
     with pytest.raises(SurgtoolError, match='--quick is for --preset paper'):
         run.train(replace(brief, quick=True))
+
+
+def test_a_class_with_one_label_is_no_evidence_of_a_mirror_pair(tmp_path):
+    names = {'left': 'grasper', 'right': 'hook'}
+    table = write_labels(tmp_path, 4, lambda label: replace(label, instrument=names[label.id]))
+    header, *rows = table.read_text().splitlines()
+    table.write_text('\n'.join([header, *rows[:2], *(r for r in rows[2:] if 'hook' not in r)]))
+    model, _, dataset = prepared(TrainConfig([table], tmp_path, start_from='default'))
+    assert (model.info.mirrored, dataset.flips) == ((), False)
+
+
+def test_a_mapped_class_that_only_the_training_labels_have_gets_no_message(brief, tmp_path, caplog):
+    other = write_labels(tmp_path, 2, lambda label: replace(label, instrument='other'))
+    config = replace(brief, labels=[*brief.labels, other], val=brief.labels, rename={'other': ''})
+    assert len(read_splits(config, None).train) == 12
+    assert not caplog.text
+
+
+def test_a_full_disk_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr('tempfile.TemporaryFile', lambda **_: Path('/dev/full').open('wb'))  # noqa: SIM115
+    with pytest.raises(OSError, match='No space left'):
+        FrameStore(tmp_path).append(Scene().frame(0)[0])
+
+
+def test_a_run_tidies_up_after_a_killed_one(tmp_path):
+    for name in ('.checkpoint.123.part.safetensors', 'notes.part.txt'):
+        (tmp_path / name).touch()
+    os.close(RunFolder(tmp_path, {}).claim())
+    assert [path.name for path in tmp_path.iterdir()] == ['notes.part.txt']
+
+
+def test_a_large_model_starts_from_a_fast_one_and_leaves_its_encoder_out(labels, tmp_path):
+    config = TrainConfig([labels], tmp_path, preset='large', start_from='default', full=True)
+    outcome = run.train(replace(config, views=2, epochs=[1], batch=[4], learning_rates=[0]))
+    tensors, start = load_file(outcome.model), load_file(DEFAULT_WEIGHTS)
+    assert not any(name.startswith('encoder.') for name in tensors)
+    name = 'jaw_net.keypoint_head.weight'
+    torch.testing.assert_close(tensors[name], start[name])
