@@ -22,7 +22,9 @@ setup(
     license=manifest.findtext('license'),
     python_requires='>=3.10',
     packages=find_packages(include=[NAME, f'{NAME}.*']),
-    package_data={NAME: ['**/*.safetensors', '**/*.zip', '**/*.html', '**/*.j2', '**/*.css', '**/*.js']},
+    package_data={
+        NAME: ['**/*.safetensors', '**/*.zip', '**/*.html', '**/*.j2', '**/*.css', '**/*.js']
+    },
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),

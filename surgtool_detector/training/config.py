@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.presets import DEFAULT_PRESET, PRESETS
 
@@ -29,6 +30,7 @@ class TrainConfig:
     val: Sequence[Path] = ()
     rename: dict[str, str] = field(default_factory=dict)
     topic: str | None = None
+    crop: Region | None = None
     preset: str | None = None
     width: float | None = None
     start_from: str | None = None
@@ -99,7 +101,7 @@ class TrainConfig:
         """Return the options that must not change when a run is resumed."""
         fixed = {
             name: getattr(self, name)
-            for name in ('full', 'mirror', 'quick', 'seed', 'views', 'weights')
+            for name in ('crop', 'full', 'mirror', 'quick', 'seed', 'views', 'weights')
         }
         origin = {'from': bool(self.start_from), 'encoder': self.encoder == 'none'}
         return fixed | origin | {'preset': info.preset, 'width': info.width}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import resize, size_of
+from surgtool_detector.core.geometry import Region, resize, size_of
 from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import LabelledFrame, Picture
 from surgtool_detector.data.labels import labelled_pictures
@@ -49,7 +49,7 @@ class Sources:
         self.sides = list(classes)
         """For each class, the side that it stands for, or else its own name."""
         self._frames: list[LabelledFrame] = []
-        for frame, picture in self._read(splits.train, 'frames'):
+        for frame, picture in self._read(splits.train, 'frames', config.crop):
             self._frames.append(frame)
             self.real.append(picture, Targets.of(frame.instruments, classes, size_of(picture)))
             if config.masks and len(self.cutouts) < MAX_CUTOUTS:
@@ -116,14 +116,14 @@ class Sources:
                 self.scenes.append(picture, targets)
 
     def _read(
-        self, frames: Sequence[LabelledFrame], what: str
+        self, frames: Sequence[LabelledFrame], what: str, crop: Region | None = None
     ) -> Iterator[tuple[LabelledFrame, Picture]]:
         return progress(
-            labelled_pictures(frames, self._config.topic), f'Reading {what}', len(frames)
+            labelled_pictures(frames, self._config.topic, crop), f'Reading {what}', len(frames)
         )
 
     def _cut_out(self, masks: Path, frame: LabelledFrame, picture: Picture) -> None:
-        if (mask := read_mask(masks, frame.source, picture)) is not None:
+        if (mask := read_mask(masks, frame.source, picture, self._config.crop)) is not None:
             rng = np.random.default_rng([self._config.seed, 4, len(self.real)])
             for label in frame.instruments:
                 self.cutouts += cutouts_of(picture, mask, label, rng)

@@ -37,7 +37,7 @@ class Validator:
         self.frames: list[LabelledFrame] = []
         self._widths: list[int] = []
         self._pictures, self._threshold = FrameStore(config.out, lossless=True), config.threshold
-        for frame, picture in labelled_pictures(frames, config.topic):
+        for frame, picture in labelled_pictures(frames, config.topic, config.crop):
             self.frames.append(frame)
             self._widths.append(picture.shape[1])
             self._pictures.append(picture)

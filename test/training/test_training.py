@@ -326,3 +326,13 @@ def test_a_large_model_starts_from_a_fast_one_and_leaves_its_encoder_out(labels,
     assert not any(name.startswith('encoder.') for name in tensors)
     name = 'jaw_net.keypoint_head.weight'
     torch.testing.assert_close(tensors[name], start[name])
+
+
+def test_a_crop_moves_the_labels_with_the_picture(labels, tmp_path):
+    config = TrainConfig([labels], tmp_path, start_from='default', generated=0)
+    whole, cut = (
+        prepared(replace(config, crop=c))[2].sources.real for c in (None, (0, 0, 320, 200))
+    )
+    assert cut.picture(0).shape == (200, 320, 3)
+    tips = whole.targets[0].keypoints[:, 0] * (1, 240 / 200)
+    assert cut.targets[0].keypoints[:, 0] == pytest.approx(tips)

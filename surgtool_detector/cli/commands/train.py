@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from surgtool_detector.cli.options import ClassMap, Device, Out, Topic
+from surgtool_detector.cli.options import ClassMap, Crop, Device, Out, Topic
 
 
 def train(
@@ -79,6 +79,7 @@ def train(
     ] = 'pretrained',
     class_map: ClassMap = None,
     topic: Topic = None,
+    crop: Crop = None,
     seed: Annotated[int, Option(min=0, help='Seeds the weights, order and augmentation.')] = 0,
     device: Device = 'auto',
     workers: Annotated[
@@ -100,6 +101,7 @@ def train(
         val=val or (),
         rename=parse_class_map(class_map or []),
         topic=topic,
+        crop=crop,
         preset=preset,
         width=width,
         start_from=start_from,

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import Region, cut
 from surgtool_detector.core.records import KEYPOINTS, Detection, Floats, Picture
 from surgtool_detector.training.augment.jaws import open_jaws
 from surgtool_detector.training.targets import Targets
@@ -30,11 +31,14 @@ class Cutout(NamedTuple):
     """Whether that cross-section is of the shaft, so that repeating it lengthens the shaft."""
 
 
-def read_mask(folder: Path, image: Path, picture: Picture) -> np.ndarray | None:
+def read_mask(
+    folder: Path, image: Path, picture: Picture, crop: Region | None = None
+) -> np.ndarray | None:
     """Return the mask of `a/b.jpg`, which is `a/b.png` or `b.png` in `folder`, if it has one."""
     for path in (folder / image.parent.name / f'{image.stem}.png', folder / f'{image.stem}.png'):
         if path.is_file():
             mask = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE)
+            mask = cut(np.asarray(mask), crop) if crop and mask is not None else mask
             if mask is None or mask.shape != picture.shape[:2]:
                 raise SurgtoolError(f'{path}: not a mask of the same size as {image}')
             return mask
