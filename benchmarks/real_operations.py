@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from surgtool_detector import Detector
 from surgtool_detector.core.geometry import resize
 from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame, Picture
 from surgtool_detector.data.labels import labelled_pictures, read_labels
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.metrics import score
 from surgtool_detector.evaluation.negatives import bare_crop
-from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.training.splits import hold_out, negative_frames
 
 Detect = Callable[[Picture], list[Detection]]
@@ -34,14 +34,14 @@ JUMP, STILL = 20, 0.0005
 ARMS = {'left': 'PSM2', 'right': 'PSM1'}
 
 
-def labelled(predict: Predictor, threshold: float, table: Path) -> None:
+def labelled(detector: Detector, table: Path) -> None:
     """Print the headline metrics of `evaluate`."""
     frames, found, widths = [], [], []
     for frame, rgb in labelled_pictures(read_labels([table]).frames):
         frames.append(frame)
-        found.append(predict(rgb, MIN_SCORE).detections)
+        found.append(detector(rgb).detections)
         widths.append(rgb.shape[1])
-    metrics = score(frames, found, threshold, widths)
+    metrics = score(frames, found, detector.default_threshold, widths)
     tips, hinges = (metrics['keypoints'][name] for name in ('tip', 'hinge'))
     rates = {
         'found': metrics['found_rate'],
@@ -159,14 +159,15 @@ def main() -> None:
     parser.add_argument('--split', default='test', help="JIGSAWS' and m2cai16's")
     parser.add_argument('--no-video', action='store_true', help='leave the jumps out')
     arguments = parser.parse_args()
-    predict, wild = Predictor(arguments.weights), arguments.data / 'wild'
-    threshold, bench = predict.info.threshold, arguments.data / f'jigsaws/{arguments.split}.csv'
+    detector, wild = Detector(arguments.weights, track=False), arguments.data / 'wild'
+    everything = Detector(detector.predictor, threshold=MIN_SCORE, track=False)
+    bench = arguments.data / f'jigsaws/{arguments.split}.csv'
 
     def detect(rgb: Picture) -> list[Detection]:
-        return predict(rgb, threshold).detections
+        return detector(rgb).detections
 
     for table in (wild / 'val.csv', bench):
-        labelled(predict, threshold, table)
+        labelled(everything, table)
         cut_tips(detect, table)
     for name in ('tissue', 'elsewhere'):
         negatives(detect, f'wild/{name}, held out', hold_out(negative_frames(wild / name))[1])

@@ -44,6 +44,6 @@ def differences(engine: Engine, model: Cascade, frame: Picture) -> dict[str, flo
         for name, values in wanted.named().items()
         if name in TOLERANCES
     }
-    nearest = sum(gaps.values()).argmin(1)  # A NaN counts as the nearest, and so shows.
+    nearest = np.sum([*gaps.values()], 0).argmin(1)  # A NaN counts as the nearest, and so shows.
     worst = {n: float(each[np.arange(len(nearest)), nearest].max()) for n, each in gaps.items()}
     return worst | {'heatmaps': float(np.abs(heatmaps - wanted_heat).max())}

@@ -2,13 +2,14 @@
 
 import ctypes
 import warnings
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import NamedTuple
 
 _CURE = 'docs/install.md names a torch that fits'
 
 
-class Gpus(NamedTuple):
+@dataclass(frozen=True)
+class Gpus:
     """What NVIDIA's driver says."""
 
     count: int = 0

@@ -1,16 +1,19 @@
 """Adapting to a rig with no labels: a teacher labels its recordings, and a student learns."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import cut
 from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import Detection, Picture
 from surgtool_detector.data.messages.detections import NANOSECONDS
 from surgtool_detector.data.sources import Frame, Source
+from surgtool_detector.inference.framing import Framing
 from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.labelling.folder import TABLE, new_folder
 from surgtool_detector.labelling.pseudo_labels import pseudo_labels
@@ -85,10 +88,11 @@ def _even_shares(lengths: Sequence[int], count: int) -> list[int]:
 
 
 def _pairs(source: Source, length: int, count: int) -> Iterator[tuple[Frame, Picture | None]]:
-    """Yield `count` evenly spread frames, each with the picture that follows on from it."""
+    """Yield `count` evenly spread frames, without borders, each with the next picture."""
     wanted = set(((np.arange(count) + 0.5) * length / max(count, 1)).astype(int).tolist())
-    waiting = None
-    for frame in source.frames(wanted | {index + 1 for index in wanted}):
+    waiting, framing = None, Framing()
+    for whole in source.frames(wanted | {index + 1 for index in wanted}):
+        frame = replace(whole, rgb=cut(whole.rgb, framing.update(whole.rgb)))
         if waiting:
             follows = frame.follows_on and frame.index == waiting.index + 1
             yield waiting, frame.rgb if follows and frame.rgb.shape == waiting.rgb.shape else None

@@ -18,7 +18,8 @@ CENTILE = 90
 @torch.no_grad()
 def activation_ranges(model: Cascade, dataset: TrainingSet) -> Ranges:
     """Return the ranges of the layers that the preset runs in int8."""
-    traits, extremes = model.info.traits, {}
+    traits = model.info.traits
+    extremes: dict[str, list[tuple[float, float]]] = {}
     layers = {
         name: layer
         for name, layer in model.named_modules()

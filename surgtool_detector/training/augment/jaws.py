@@ -1,5 +1,6 @@
 """Opening the jaws of a real instrument. Most are labelled shut, and a model then misses one."""
 
+import cmath
 from dataclasses import replace
 
 import cv2
@@ -29,7 +30,7 @@ def open_jaws(
     middle, half = rng.normal(0, 0.1), rng.uniform(0.1, 0.5)
     for turn in rng.permutation([middle - half, middle + half]):
         shape = rng.uniform(0.85, 1.05), rng.uniform(0.55, 1)
-        linear = _rotation(np.angle(ahead) + turn) * shape @ _rotation(-np.angle(ahead))
+        linear = _rotation(cmath.phase(ahead) + turn) * shape @ _rotation(-cmath.phase(ahead))
         pivot = np.array([hinge.real, hinge.imag])
         matrix = np.column_stack([linear, pivot - linear @ pivot])
         layer = cv2.warpAffine(jaws, matrix, own.shape[::-1])
