@@ -10,9 +10,9 @@ from surgtool_detector.archive.smoothing import simplify
 from surgtool_detector.core.records import Floats
 
 _CORNER = 1.0
-"""Sigmas by which a point must leave a straight, even course for that to be a corner."""
+"""How far a point must leave a straight, even course to make a corner, in its resolution."""
 _DEADBAND = 2.5
-"""Sigmas that a point must move before that counts."""
+"""How far a point must move before that counts, in its resolution."""
 OPEN, CLOSED = math.radians(20), math.radians(10)
 """The jaws have closed once their opening falls from above the first to below the second."""
 _MIN_MOVEMENT = 0.3
@@ -34,14 +34,14 @@ class Travel:
     _judged_seconds: float = 0.0
     _sparc_sum: float = 0.0
 
-    def add(self, times: Floats, positions: Floats, sigmas: Floats) -> None:
-        """Count a run of smoothed positions, (n, d) like their sigmas."""
+    def add(self, times: Floats, positions: Floats, resolution: Floats) -> None:
+        """Count a run of smoothed positions, (n, d) like their `smoothing.resolution`."""
         moving = np.zeros(len(times) - 1, bool)
         anchor, length = 0, 0.0
-        corners = simplify(times, positions, _CORNER * sigmas)
+        corners = simplify(times, positions, _CORNER * resolution)
         for start, end in pairwise(corners):
             step = positions[end] - positions[anchor]
-            if np.linalg.norm(step / np.minimum(sigmas[end], sigmas[anchor])) > _DEADBAND:
+            if np.linalg.norm(step / np.minimum(resolution[end], resolution[anchor])) > _DEADBAND:
                 anchor, length = end, length + float(np.linalg.norm(step))
                 stride = np.linalg.norm(positions[end] - positions[start])
                 moving[start:end] = stride > self.idle_speed * (times[end] - times[start])

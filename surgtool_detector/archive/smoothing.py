@@ -16,6 +16,10 @@ _CUTOFF = 3.0
 _OUTLIER = 2.0
 """The residual, in sigmas, at which a point's weight falls to a quarter."""
 _WINDOW = 7
+_MEDIAN_BEND = 0.6745 * math.sqrt(6)
+"""The median size of the second differences of white noise, in sigmas."""
+_MIN_RESOLUTION = 0.4
+"""In sigmas."""
 _MIN_WEIGHT = 1e-4
 
 
@@ -51,6 +55,19 @@ def _inlier_weights(values: Floats, sigmas: Floats) -> Floats:
     pace = median_filter(np.abs(np.diff(padded, axis=0)), window)[_WINDOW : 1 - _WINDOW]
     squares = ((values - usual) ** 2 / (sigmas**2 + pace**2)).mean(1, keepdims=True)
     return 1 / (1 + (squares / _OUTLIER**2) ** 3)
+
+
+def resolution(values: Floats, sigmas: Floats) -> Floats:
+    """Return the scale below which a change of each value is taken for noise, as (n, d).
+
+    Sigma includes an error that is steady from frame to frame, and so is no motion. The scale lies
+    between sigma and the jitter that the series shows.
+    """
+    if len(values) < 2 * _WINDOW:
+        return sigmas
+    bends = np.abs(np.diff(values, 2, axis=0)) / sigmas[1:-1]
+    jitter = np.median(bends, axis=0) / _MEDIAN_BEND
+    return sigmas * np.clip(np.sqrt(jitter), _MIN_RESOLUTION, 1)
 
 
 def simplify(times: Floats, values: Floats, tolerances: Floats) -> list[int]:

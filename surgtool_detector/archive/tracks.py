@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from surgtool_detector.archive.motion import Travel, count_closures
-from surgtool_detector.archive.smoothing import smooth
+from surgtool_detector.archive.smoothing import resolution, smooth
 from surgtool_detector.core.records import Detection, Floats
 
 _BLOCK = 2000
@@ -28,7 +28,7 @@ class Series:
     def __init__(
         self, max_gap: float, on_run: Callable[[Floats, Floats, Floats], None] | None = None
     ) -> None:
-        """`on_run` is given each run's times, smoothed values and sigmas."""
+        """`on_run` is given each run's times, smoothed values and resolution."""
         self._max_gap, self._on_run = max_gap, on_run
         self._rows: list[tuple[float, ...]] = []
         self._stride, self._kept = 1, 0
@@ -54,7 +54,7 @@ class Series:
         sigmas = np.maximum(sigmas, _MIN_SIGMA)
         smoothed = smooth(times, values, sigmas)
         if self._on_run:
-            self._on_run(times, smoothed, sigmas)
+            self._on_run(times, smoothed, resolution(values, sigmas))
         self.trace.append(_thinned(np.column_stack([times, smoothed]), self._stride))
         self._kept += len(rows) // self._stride
         if self._kept > _TRACE_POINTS:
@@ -104,7 +104,7 @@ class Track:
         for series in (self.tip, self.position, self.opening):
             series.end_run()
 
-    def _count_closures(self, _times: Floats, openings: Floats, _sigmas: Floats) -> None:
+    def _count_closures(self, _times: Floats, openings: Floats, _scale: Floats) -> None:
         self.closures += count_closures(openings[:, 0])
 
 
