@@ -8,7 +8,7 @@ import argparse
 import csv
 import tempfile
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -125,7 +125,9 @@ def robot(detector, jigsaws, out, weights):
     """Print how the summary correlates with the robot's own record of the same trials."""
     files = sorted((jigsaws / 'kinematics').glob('*.csv'))
     videos = {file.stem: jigsaws / f'videos/{file.stem}.avi' for file in files}
-    predict_many(Job(open_source, lambda: detector, settings=record(detector, weights)), videos, out)
+    predict_many(
+        Job(open_source, lambda: detector, settings=record(detector, weights)), videos, out
+    )
     rows, pairs = summary_of(out), []
     for file in files:
         with file.open() as text:
@@ -142,35 +144,41 @@ def record(detector, weights):
 
 
 def speed(detector, video, scratch):
-    """Print the rates of decoding, of the model and of `predict`, each the best of five in turn."""
+    """Print the cost of decoding, of the model and of `predict`, each the best of three in turn."""
     for size, count in (((640, 480), 600), ((1920, 1080), 300)):
         with video_writer(path := scratch / 'clip.mp4', 30) as write:
             for frame in islice(open_source(video).frames(), count):
                 write(resize(frame.rgb, size))
-        seconds = defaultdict(list)
-        for _ in range(5):
-            began = time.perf_counter()
-            frames = sum(1 for _ in open_source(path).frames())
-            seconds['decoding'].append(time.perf_counter() - began)
-            seconds['the model'].append(model_seconds(detector, path))
-            began = time.perf_counter()
-            predict_one(Job(open_source, lambda: detector), path, scratch / 'out')
-            seconds['predict'].append(time.perf_counter() - began)
-        rates = {name: frames / min(own) for name, own in seconds.items()}
-        share = rates['predict'] / min(rates['decoding'], rates['the model'])
-        listed = ', '.join(f'{name} {rate:.0f} Hz' for name, rate in rates.items())
-        print(f'{size[1]}p: {listed}: {share:.0%} of the slower', flush=True)
+        costs = defaultdict(list)
+        for _ in range(3):
+            costs['decoding'].append(cost_of(deque, open_source(path).frames(), 0))
+            costs['the model'].append(model_cost(detector, path))
+            job = Job(open_source, lambda: detector)
+            costs['predict'].append(cost_of(predict_one, job, path, scratch / 'out'))
+        (wall, cpu, own) = np.transpose([np.min(each, 0) for each in costs.values()]) * 1e3 / count
+        for name, ms, busy in zip(costs, wall, cpu, strict=True):
+            print(f'{size[1]}p, {name}: {ms:.2f} ms a frame, and {busy:.2f} ms of CPU time')
+        print(
+            f'{size[1]}p: predict runs at {max(wall[:2]) / wall[2]:.0%} of the slower, and adds '
+            f"{own[2] - own[1]:.2f} ms of CPU time to the model's thread",
+            flush=True,
+        )
 
 
-def model_seconds(detector, path):
+def cost_of(function, *arguments):
+    """Return a call's seconds: on the clock, of all threads' CPU time, and of this thread's."""
+    clocks = time.perf_counter, time.process_time, time.thread_time
+    before = [clock() for clock in clocks]
+    function(*arguments)
+    return np.subtract([clock() for clock in clocks], before)
+
+
+def model_cost(detector, path):
     """Time the detector alone, on frames that are decoded beforehand, 60 at a time."""
-    seconds, frames = 0.0, open_source(path).frames()
+    cost, frames = 0, open_source(path).frames()
     while batch := list(islice(frames, 60)):
-        began = time.perf_counter()
-        for frame in batch:
-            detect(detector, frame)
-        seconds += time.perf_counter() - began
-    return seconds
+        cost += cost_of(deque, (detect(detector, frame) for frame in batch), 0)
+    return cost
 
 
 class StandIn:

@@ -61,7 +61,7 @@ def annotate(
     layout = TagLayout((picture.shape[1], picture.shape[0]), [*detections, *labels])
     for each, colour, score in marks:
         tool = '' if each.tool == 'unknown' else f' {each.tool.replace("_", " ")}'
-        depth = f' {1000 * each.position.xyz[2]:.0f} mm' if each.position else ''
+        depth = f' at {1000 * each.position.xyz[2]:.0f} mm' if each.position else ''
         _tag(picture, f'{each.id or each.instrument}{tool}{score}{depth}', each, colour, layout)
     return picture
 

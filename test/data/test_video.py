@@ -192,6 +192,12 @@ def test_a_video_cut_short_says_how_much_was_read(tmp_path, caplog, name):
     assert labelled(path, 35) == []
 
 
+def test_a_fault_inside_ffmpeg_is_one_line(tmp_path):
+    path = encode(tmp_path / 'a.mkv', [NUMBERED[0][:, :2].copy()] * 2, first_field='tff')
+    with pytest.raises(SurgtoolError, match=r'a\.mkv: cannot be decoded'):
+        list(open_source(path).frames())  # It is too narrow for the deinterlacer.
+
+
 def test_a_title_that_is_not_utf8(tmp_path):
     def prepare(stream):
         stream.container.metadata['title'] = 'Operation'

@@ -123,7 +123,10 @@ def open_video(path: Path) -> Iterator[Demuxer]:
             codec = demuxer.stream.codec_context
             if codec.width or codec.height:
                 check_size(codec.width, codec.height)
-        yield demuxer
+        try:
+            yield demuxer
+        except av.FFmpegError as error:
+            raise SurgtoolError(f'{path}: cannot be decoded: {error.strerror}') from error
 
 
 def unreadable(path: Path) -> str:

@@ -16,6 +16,7 @@ from surgtool_detector.evaluation.loaders import Predictions
 from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.report.html import jpeg, zoomed
 from surgtool_detector.evaluation.report.tips import TipCard, are_close, draw_tip, worst_tips
+from surgtool_detector.inference.framing import Framing
 from surgtool_detector.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
@@ -107,7 +108,8 @@ def _draw(
     zoom = _WIDTH / max(rgb.shape[:2])
     small = zoomed(rgb, zoom)
     if predictor is not None:
-        heatmaps, classes = predictor(rgb, 1.0, crop).heatmaps, predictor.info.classes
+        heatmaps = predictor(rgb, 1.0, crop or Framing().update(rgb)).heatmaps
+        classes = predictor.info.classes
         half = zoomed(small, 0.5)
         for place in sorted(np.argsort(-heatmaps.max(axis=(1, 2)))[:_HEATMAPS]):
             card.heatmaps[classes[place]] = jpeg(red_channel_view(half, heatmaps[place]))

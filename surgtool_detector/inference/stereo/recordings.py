@@ -90,7 +90,8 @@ def open_stereo(
                 f'{path} has {left.count} frames and {right} has {other.count}: '
                 'images are paired in order, so each eye needs as many'
             )
-        other.fps = left.fps  # Images have no rate of their own.
+        # Images have no rate of their own.
+        left.fps = other.fps = (other if isinstance(left, StillsSource) else left).fps
     return StereoRecording(left, other)
 
 
