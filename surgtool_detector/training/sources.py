@@ -68,8 +68,12 @@ class Sources:
         for frame, picture in self._read(thinned, 'backgrounds'):
             if (crop := bare_crop(picture, frame.instruments)) is not None:
                 self.backgrounds.append(crop)
-        for _, picture in self._read(splits.negatives, 'negatives'):
+        recordings = []
+        for frame, picture in self._read(splits.negatives, 'negatives'):
             self.negatives.append(picture)
+            recordings.append(recording_of(frame.source))
+        if recordings:
+            self.negatives.weights = balanced_weights(recordings)
 
     def balance(self, by_recording: bool) -> None:
         """Give each set of labels its `--weight`, and even out the recordings in it if asked."""

@@ -13,7 +13,7 @@ from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.model.presets import PRESETS
 from surgtool_detector.training.config import TrainConfig
 
-MAX_NEGATIVES = 400
+MAX_NEGATIVES = 2000
 """From each source, evenly spread."""
 
 

@@ -23,6 +23,8 @@ class FrameStore:
         self._lossless = lossless
         self._spans: list[tuple[int, int]] = []
         self.targets: list[Targets] = []
+        self.weights: np.ndarray | None = None
+        """How often `draw` gives each frame, with a mean of 1. None is evenly."""
 
     def __len__(self) -> int:
         return len(self._spans)
@@ -42,7 +44,9 @@ class FrameStore:
 
     def draw(self, rng: np.random.Generator) -> int:
         """Return the index of a random frame."""
-        return int(rng.integers(len(self)))
+        return int(
+            rng.choice(len(self), p=None if self.weights is None else self.weights / len(self))
+        )
 
     def picture(self, index: int) -> Picture:
         """Return a fresh copy of a frame."""
