@@ -1,5 +1,6 @@
 """Builds the package for pip and for colcon alike. What describes it comes from package.xml."""
 
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,6 +8,14 @@ from setuptools import find_packages, setup
 
 NAME = 'surgtool_detector'
 manifest = ElementTree.parse('package.xml')
+TORCH = [
+    'huggingface_hub>=0.24',
+    'onnx>=1.17',
+    'onnxscript>=0.7.1',  # Earlier ones misorder PixelUnshuffle's channels, with no error.
+    'timm>=1.0.9',
+    'torch>=2.9',
+]
+"""Nearly all of an install's size. The default model runs on a CPU without them."""
 
 
 def shared(folder, pattern):
@@ -36,13 +45,10 @@ setup(
         'av>=17.1',  # For a stream's index_entries.
         'filelock>=3.6',
         'flask>=3.1',  # For TRUSTED_HOSTS.
-        'huggingface_hub>=0.24',
         'jinja2>=3.0',
         'matplotlib>=3.6',  # For the setting text.parse_math.
         'mcap>=1.1',
         'numpy>=1.23',
-        'onnx>=1.17',
-        'onnxscript>=0.7.1',  # Earlier ones misorder PixelUnshuffle's channels, with no error.
         'opencv-python-headless>=4.11',  # Earlier ones take a cut JPEG for a whole one.
         'openvino>=2024.6',
         'pillow>=9.3',  # For ExifTags.Base.
@@ -51,10 +57,9 @@ setup(
         'rosbags>=0.10.10',
         'safetensors>=0.4.3',
         'scipy>=1.8',
-        'timm>=1.0.9',
-        'torch>=2.9',
         'typer>=0.16',  # 0.12 breaks on the click that timm brings in.
         'zstandard>=0.19',
+        *([] if os.environ.get('SURGTOOL_LIGHT') else TORCH),
     ],
     # colcon picks pytest only if it is named here. anyio's plugin crashes pytest 6, and
     # launch_testing's crashes pytest 9.

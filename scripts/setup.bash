@@ -136,7 +136,7 @@ set_up() (
     check_system "$base"
     step venv "$root" 'making a virtual environment' make_venv
   fi
-  step libraries "$(cksum setup.py scripts/ros-wheels.txt)" \
+  step libraries "$(cksum setup.py scripts/ros-wheels.txt)${SURGTOOL_LIGHT:-}" \
     'installing libraries (some minutes and 3 GB, the first time)' install_libraries
   if [[ $ros == wheels ]]; then
     step messages "$(cksum scripts/vision_msgs/{CMakeLists.txt,msg/*})" \

@@ -28,6 +28,10 @@ def explain(error: Exception) -> str:
     module = (error.name or '').partition('.')[0]
     if module == 'rclpy':
         cure = 'source a ROS 2, or start this through scripts/run'
+    elif module in ('torch', 'timm', 'onnx', 'huggingface_hub'):
+        cure = (
+            'install without SURGTOOL_LIGHT; build with `python -m colcon build` (docs/install.md)'
+        )
     elif module in ROS_MODULES:
         cure = f'sudo apt install ros-$ROS_DISTRO-{module.replace("_", "-")}'
     else:
