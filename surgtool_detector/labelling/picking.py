@@ -66,17 +66,21 @@ def choose(summaries: Sequence[FrameSummary], count: int) -> list[FrameSummary]:
     if len(summaries) <= count:
         return list(summaries)
     features = np.array([each.features for each in summaries])
+    uncertainty = np.array([each.uncertainty for each in summaries])
+
+    def spread(group: np.ndarray) -> tuple[float, int]:
+        # Not weighted by the group's size, or a rare moment would get as few frames as its length.
+        return features[group].var(0).sum() * (1 + uncertainty[group].mean()), len(group)
+
     groups: list[np.ndarray] = [np.arange(len(summaries))]
-    scatter = [_scatter(features)]
+    spreads = [spread(groups[0])]
     while len(groups) < count:
-        widest = max(range(len(groups)), key=lambda g: (scatter[g], len(groups[g])))
+        widest = spreads.index(max(spreads))
         halves = _halves(groups.pop(widest), features)
-        del scatter[widest]
+        del spreads[widest]
         groups += halves
-        scatter += [_scatter(features[half]) for half in halves]
-    picked = (
-        max(group.tolist(), key=lambda place: summaries[place].uncertainty) for group in groups
-    )
+        spreads += map(spread, halves)
+    picked = (group[uncertainty[group].argmax()] for group in groups)
     return [summaries[place] for place in sorted(picked)]
 
 
@@ -125,10 +129,6 @@ def _features(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) 
         # Size and the way that the jaws point tell more than place, which training varies anyway.
         poses[classes.index(each.instrument)] = [*points[:2], *3 * (points[2:] - [*points[:2]] * 2)]
     return np.concatenate([colours.ravel(), poses.ravel()]).astype(np.float32)
-
-
-def _scatter(features: Floats) -> float:
-    return float(features.var(0).sum()) * len(features)
 
 
 def _halves(group: np.ndarray, features: Floats) -> list[np.ndarray]:
