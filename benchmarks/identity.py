@@ -3,7 +3,8 @@
     python benchmarks/identity.py LABELS... [--weights FILE] [--cache DIR]
 
 All three get the same detections, first as the model gave them and then with faults put in.
-ByteTrack's row needs the `supervision` package, and is left out without it.
+ByteTrack's row needs the `supervision` package, and is left out without it. The last table
+has the tracker alone, on all the videos at lower frame rates.
 """
 
 import argparse
@@ -33,12 +34,12 @@ Clip = list[list[Detection]]
 Method = Callable[[Path, Clip, ModelInfo], Clip]
 
 
-def detect(video: Path, weights: Path, cache: Path) -> Clip:
+def detect(video: Path, weights: Path, cache: Path, threshold: float = MIN_SCORE) -> Clip:
     """Run the model without tracking, once for each video and weights file."""
     key = hashlib.sha256(weights.read_bytes() + bytes(video)).hexdigest()[:12]
-    table = cache / f'{video.stem}-{key}.csv'
+    table = cache / f'{video.stem}-{key}-{threshold:g}.csv'
     if not table.exists():
-        detector, source = Detector(weights, threshold=MIN_SCORE, track=False), open_source(video)
+        detector, source = Detector(weights, threshold=threshold, track=False), open_source(video)
         with table_writer(table) as write:
             for frame in progress(source.frames(), video.name, source.count):
                 write(video, frame.index, detector(frame.rgb).detections)
@@ -58,10 +59,15 @@ def untracked(video: Path, clip: Clip, info: ModelInfo) -> Clip:
     return [list(numbered(found)) for found in clip]
 
 
-def tracked(video: Path, clip: Clip, info: ModelInfo) -> Clip:
-    source, tracker = open_source(video), Tracker(info.classes, info.mirrored, info.threshold)
+def tracked(video: Path, clip: Clip, info: ModelInfo, stride: int = 1, speed: int = 1) -> Clip:
+    """With a `stride`, every such frame is one stream, which plays at `speed` times real time."""
+    source = open_source(video)
     height, width = next(source.frames()).rgb.shape[:2]
-    return [tracker.update(found, (width, height), i / source.fps) for i, found in enumerate(clip)]
+    trackers = [Tracker(info.classes, info.threshold) for _ in range(stride)]
+    return [
+        trackers[i % stride].update(found, (0, 0, width, height), i / source.fps / speed)
+        for i, found in enumerate(clip)
+    ]
 
 
 def bytetrack(video: Path, clip: Clip, info: ModelInfo) -> Clip:
@@ -119,6 +125,23 @@ def measure(truth: list[LabelledFrame], clips: dict[Path, Clip], threshold: floa
     }
 
 
+def report_rates(labels: list[Path], weights: Path, cache: Path) -> None:
+    """All the videos together, at lower frame rates, and sped up by as much."""
+    info, truth = read_info(weights), read_labels(labels).frames
+    videos = sorted({frame.source for frame in truth})
+    clips = {video: detect(video, weights, cache, info.threshold) for video in videos}
+    total = sum(len(found) for clip in clips.values() for found in clip)
+    print(
+        f'\n{len(clips)} videos, {total} detections\nstride  speed  other arm  suffixed  withheld'
+    )
+    for stride, speed in sorted({(k, speed) for k in range(1, 7) for speed in (1, k)}):
+        named = {video: tracked(video, clip, info, stride, speed) for video, clip in clips.items()}
+        ids = [(d.id, d.instrument) for clip in named.values() for found in clip for d in found]
+        suffixed = sum(name != instrument for name, instrument in ids)
+        other_arm = measure(truth, named, info.threshold)['other_arm']
+        print(f'{stride:6}{speed:7}{other_arm:11}{suffixed:10}{total - len(ids):10}')
+
+
 def report(labels: Path, weights: Path, cache: Path, seeds: int) -> None:
     info, truth = read_info(weights), read_labels([labels]).frames
     raw = {video: detect(video, weights, cache) for video in sorted({f.source for f in truth})}
@@ -151,11 +174,12 @@ def main() -> None:
     parser.add_argument('labels', type=Path, nargs='+')
     parser.add_argument('--weights', type=weights_path, default='default')
     parser.add_argument('--cache', type=Path, help='keep the detections here, to use them again')
-    parser.add_argument('--seeds', type=int, default=10, help='runs with faults')
+    parser.add_argument('--seeds', type=int, default=10, help='runs with faults; 0: only the rates')
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for labels in args.labels:
+        for labels in args.labels if args.seeds else ():
             report(labels, args.weights, args.cache or Path(scratch), args.seeds)
+        report_rates(args.labels, args.weights, args.cache or Path(scratch))
 
 
 if __name__ == '__main__':

@@ -61,7 +61,8 @@ def report_jitter(detector: Detector, name: str, rgb: Picture) -> None:
         for _ in range(60):
             noisy = rgb + noise * rng.standard_normal(rgb.shape, np.float32)
             for each in detector(noisy.round().clip(0, 255).astype(np.uint8)).detections:
-                tips.setdefault(each.id, []).append(each.tip)
+                if each.tip:
+                    tips.setdefault(each.id, []).append(each.tip)
         spread = (f'{key} {np.linalg.norm(np.std(tips[key], 0)):.2f} px' for key in sorted(tips))
         print(f'{name}, noise {noise}: tip jitter', ', '.join(spread))
 

@@ -17,6 +17,7 @@ TOPICS = {
 PARAMETERS = {
     'weights': (str, 'default, large, paper, or a .safetensors file'),
     'device': (str, 'auto, cpu, cuda or cuda:N'),
+    'threads': (int, 'The most CPU threads for the model; 0 for one for each core'),
     'threshold': (None, 'The lowest score that is published'),
     'crop': (None, '[x,y,width,height] of the part of the picture to search'),
     'max_age': (None, 'Seconds from when a frame was sent, after which it is not answered'),

@@ -25,15 +25,19 @@ class Detector:
         threshold: float | None = None,
         crop: Sequence[int] | None = None,
         track: bool = True,
+        threads: int = 0,
     ) -> None:
         """Load `weights`, by default the shipped model, on `auto`, `cpu`, `cuda` or `cuda:N`.
 
         A `Predictor` in place of `weights` stays on its own device, and may serve several streams.
         Only `crop`, as x, y, width and height, is searched. By default that is the picture inside
         any borders, and the left eye of a pair. Results are still in the whole frame's pixels.
-        Without `track`, frames are independent and ids are empty.
+        Without `track`, frames are independent and ids are empty. `threads` is the most that
+        the CPU may use for the model; 0 is one for each core.
         """
-        self.predictor = weights if isinstance(weights, Predictor) else Predictor(weights, device)
+        if not isinstance(weights, Predictor):
+            weights = Predictor(weights, device, threads)
+        self.predictor = weights
         self.info, self.device = self.predictor.info, self.predictor.device
         self.classes, self.has_tips = self.info.classes, self.info.has_tips
         self.default_threshold = self.info.threshold
@@ -42,9 +46,7 @@ class Detector:
         self.framing = Framing()
         self.region: Region | None = None
         """The part of the last frame that was searched: x, y, width and height."""
-        self._tracker = (
-            Tracker(self.classes, self.info.mirrored, self.default_threshold) if track else None
-        )
+        self._tracker = Tracker(self.classes, self.default_threshold) if track else None
         self._roll = RollEstimator() if track else None
         self.turns = 0
         """The quarter turns anticlockwise that bring the stream upright at present."""
@@ -62,7 +64,7 @@ class Detector:
 
     @property
     def roll(self) -> float | None:
-        """Degrees of roll since the stream began, clockwise; None once track of it is lost."""
+        """Degrees of roll since the stream began, clockwise; None while it is unknown."""
         if self._roll is None:
             return 0.0
         return None if self._roll.lost else math.remainder(self._roll.degrees, 360)
@@ -89,5 +91,5 @@ class Detector:
         result = self.predictor(rgb, lowest, self.region, self.turns)
         found = result.detections
         if self._tracker:
-            found = self._tracker.update(found, (view.shape[1], view.shape[0]), stamp)
+            found = self._tracker.update(found, self.region, stamp, self.roll)
         return Result([d for d in found if d.score >= self.threshold], result.heatmaps)

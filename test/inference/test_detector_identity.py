@@ -67,6 +67,19 @@ def test_a_steady_roll_to_upside_down_keeps_the_ids_until_a_reset(detector):
     assert set(id_pairs(labels, detector(rgb).detections)) == {('left', 'right'), ('right', 'left')}
 
 
+@pytest.mark.parametrize(('gap', 'fog'), [(0.5, False), (1, False), (2, False), (4, True)])
+def test_a_gap_in_a_roll_gives_no_arm_the_others_id(detector, gap, fog):
+    scene, pairs = Scene(), []
+    for index in range(round(10 * (2.5 + gap))):
+        time = index / 10
+        rgb, labels = rolled(*scene.frame(index // 3), 45 * max(0, time - 0.5))
+        if not 1.3 < time < 1.3 + gap:
+            pairs += id_pairs(labels, detector(rgb, time).detections)
+        elif fog:
+            detector(np.full_like(rgb, 180), time)
+    assert set(pairs) == set(pairs[-10:]) == {('left', 'left'), ('right', 'right')}
+
+
 def test_a_lower_threshold_changes_nothing_above_the_models_own(detector):
     scene, runs = Scene(1), []
     frames = [scene.frame(index)[0] for index in range(0, 90, 6)]

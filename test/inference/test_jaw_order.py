@@ -12,8 +12,8 @@ OTHER = {'jaw1': 'jaw2', 'jaw2': 'jaw1'}
 
 
 def stream():
-    tracker = Tracker(('left', 'right'), [('left', 'right')], 0.4)
-    return lambda *found: tracker.update(found, (640, 480))
+    tracker = Tracker(('left', 'right'), 0.4)
+    return lambda *found: tracker.update(found, (0, 0, 640, 480))
 
 
 def misnamed(detection):

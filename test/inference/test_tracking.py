@@ -1,24 +1,23 @@
 """Ids, on made-up detections."""
 
 import math
+import random
 from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from theatre import CONFIDENT, REGION, instrument
 
 from surgtool_detector import Detection
 from surgtool_detector.core.records import only_tip
 from surgtool_detector.inference.tracking import Tracker
 from surgtool_detector.synthetic import Scene
 
-SIZE = 640, 480
-CONFIDENT = 0.4
 
-
-def at(instrument, x, y, score=0.8):
-    tip = x + (45 if instrument == 'left' else -45), y
-    return Detection(instrument, (x - 50, y - 30, x + 50, y + 30), only_tip(tip), score)
+def at(side, x, y, score=0.8):
+    tip = x + (45 if side == 'left' else -45), y
+    return Detection(side, (x - 50, y - 30, x + 50, y + 30), only_tip(tip), score)
 
 
 def as_class(detection, instrument, **changes):
@@ -31,14 +30,14 @@ LEFT, RIGHT, THIRD = at('left', 150, 300), at('right', 560, 400), at('right', 56
 class Stream:
     """A tracker fed at a steady rate."""
 
-    def __init__(self, classes=('left', 'right'), mirrored=(('left', 'right'),), fps=30):
-        self.tracker, self.fps, self.time = Tracker(classes, mirrored, CONFIDENT), fps, 0.0
+    def __init__(self, classes=('left', 'right'), fps=30):
+        self.tracker, self.fps, self.time = Tracker(classes, CONFIDENT), fps, 0.0
 
-    def show(self, *detections, seconds=0.0):
+    def show(self, *detections, seconds=0.0, roll=0.0):
         """Return the id that each detection has in the last frame, or None if it was dropped."""
         for _ in range(max(1, round(seconds * self.fps))):
             self.time += 1 / self.fps
-            self.last = self.tracker.update(list(detections), SIZE, self.time)
+            self.last = self.tracker.update(list(detections), REGION, self.time, roll)
         ids = {(d.box, d.score): d.id for d in self.last}
         return [ids.get((d.box, d.score)) for d in detections]
 
@@ -83,11 +82,12 @@ def test_after_an_absence_they_are_told_apart_by_where_they_come_in(stream):
 
 
 def test_an_ambiguous_return_gets_a_new_id_until_the_other_shows(stream):
-    stream.show(RIGHT, THIRD, seconds=3)
+    stream.show(RIGHT, THIRD, seconds=12)
     stream.show(seconds=5)
     between = at('right', 560, 235)
+    assert stream.show(between) == [None]
     assert stream.show(between, seconds=2) == ['right_3']
-    assert stream.show(between, THIRD) == ['right', 'right_2']
+    assert stream.show(between, THIRD, seconds=0.3) == ['right', 'right_2']
 
 
 def test_an_instrument_that_stays_in_view_never_inherits_an_absent_ones_id(stream):
@@ -107,7 +107,7 @@ def test_a_flicker_leaves_no_second_identity(stream):
 def test_a_single_wrong_side_is_overruled(stream):
     assert stream.show(as_class(LEFT, 'right'), RIGHT) == ['left', 'right']
     assert stream.show(as_class(LEFT, 'right'), as_class(RIGHT, 'left')) == ['left', 'right']
-    assert [d.instrument for d in stream.last] == ['left', 'right']
+    assert all(d.instrument == d.id for d in stream.last)
 
 
 def test_a_wrong_side_on_return_is_withheld(stream):
@@ -121,11 +121,11 @@ def test_an_arm_that_comes_in_where_the_other_left_never_bears_its_id(stream):
     assert [stream.show(as_class(LEFT, 'right')) for _ in range(2)] == [[None], ['right']]
 
 
-@pytest.mark.parametrize(('score', 'seconds'), [(0.45, 0), (0.54, 0), (0.54, 3)])
+@pytest.mark.parametrize(('score', 'seconds'), [(0.45, 0.1), (0.54, 3)])
 def test_a_still_instrument_keeps_its_id_from_a_brighter_newcomer(score, seconds):
     stream, retractor = Stream(), replace(RIGHT, score=score)
     stream.show(retractor, seconds=5)
-    assert stream.show(retractor, THIRD, seconds=seconds) == ['right', 'right_2']
+    assert stream.show(retractor, THIRD, seconds=seconds)[0] == 'right'
 
 
 def test_a_wrong_first_guess_is_not_locked_in():
@@ -134,9 +134,10 @@ def test_a_wrong_first_guess_is_not_locked_in():
     assert stream.show(LEFT, RIGHT) == ['left', 'right']
 
 
-def test_a_long_held_class_yields_to_steady_contradiction(stream):
+def test_steady_contradiction_changes_the_class_but_gives_no_arm_the_others_id(stream):
     swapped = as_class(LEFT, 'right'), as_class(RIGHT, 'left')
-    assert stream.show(*swapped, seconds=1) == ['right', 'left']
+    assert stream.show(*swapped, seconds=2) == ['right_2', 'left_2']
+    assert stream.show(LEFT, RIGHT, seconds=1) == ['left', 'right']
 
 
 def test_touching_instruments_that_both_flip_keep_their_ids():
@@ -168,8 +169,8 @@ def test_a_duplicate_is_dropped(stream, instrument, shift):
 
 
 def test_a_false_alarm_elsewhere_does_not_take_a_missed_instruments_id(stream):
-    assert stream.show(LEFT, THIRD) == ['left', 'right_2']
-    assert stream.show(LEFT, THIRD, RIGHT) == ['left', 'right_2', 'right']
+    assert stream.show(LEFT, THIRD, seconds=0.15) == ['left', None]
+    assert stream.show(LEFT, THIRD, RIGHT, seconds=0.4) == ['left', 'right_2', 'right']
 
 
 def test_junk_that_came_first_gives_the_id_up():
@@ -198,8 +199,75 @@ def test_after_a_cut_the_first_frame_has_the_plain_ids(stream):
 def test_a_change_of_resolution_moves_nothing(stream):
     stream.show(RIGHT, THIRD, seconds=1)
     doubled = [Detection('right', tuple(2 * v for v in d.box)) for d in (THIRD, RIGHT)]
-    named = stream.tracker.update(doubled, (1280, 960), stream.time + 0.03)
+    named = stream.tracker.update(doubled, (0, 0, 1280, 960), stream.time + 0.03)
     assert {d.box: d.id for d in named} == {doubled[0].box: 'right_2', doubled[1].box: 'right'}
+
+
+def test_each_arm_has_its_own_id_back_after_six_seconds_of_false_alarms(stream):
+    rng = random.Random(0)
+    for _ in range(6):
+        places = [(rng.uniform(50, 590), rng.uniform(30, 450)) for _ in range(4)]
+        stream.show(*(at(rng.choice(['left', 'right']), *p) for p in places), seconds=1)
+    assert stream.show(at('left', 200, 280), at('right', 500, 380), seconds=1) == ['left', 'right']
+
+
+SCISSORS = instrument('right', 450 + 300j, 1, tool='scissors')
+
+
+@pytest.mark.parametrize('seconds', [0.2, 5])
+@pytest.mark.parametrize(
+    ('other', 'together'),
+    [
+        (instrument('right', 450 + 150j, 1, tool='scissors'), True),
+        (instrument('right', 450 + 150j, 1, tool='forceps'), False),
+        (instrument('right', 450 + 150j, 1 - 3j, tool='scissors'), False),
+    ],
+)
+def test_a_missed_instruments_id_stays_its_own(other, together, seconds):
+    stream = Stream()
+    stream.show(SCISSORS, seconds=2)
+    stream.show(SCISSORS, *[other] * together, seconds=0.1)
+    assert {stream.show(other)[0] for _ in range(round(30 * seconds))} <= {None, 'right_2'}
+    assert stream.show(SCISSORS, other, seconds=0.5) == ['right', 'right_2']
+
+
+def test_another_tool_that_comes_in_where_the_first_left_gets_a_new_id():
+    stream = Stream()
+    stream.show(SCISSORS, seconds=2)
+    stream.show(seconds=10)
+    assert stream.show(replace(SCISSORS, tool='needle_driver'), seconds=1) == ['right_2']
+
+
+def test_an_instrument_that_jumps_keeps_its_id(stream):
+    jumping = [at('right', 560 - 150 * (index % 3), 400 - 70 * (index % 5)) for index in range(60)]
+    assert {stream.show(LEFT, each)[1] for each in jumping} <= {None, 'right'}
+
+
+def test_a_stream_of_one_frame_a_second_has_lasting_ids():
+    stream = Stream(fps=1)
+    assert stream.show(RIGHT, seconds=5) == ['right']
+    assert stream.show(RIGHT, THIRD, seconds=5) == ['right', 'right_2']
+    assert stream.show(THIRD, seconds=5) == ['right_2']
+
+
+def test_low_score_instruments_are_tracked_too():
+    stream = Stream()
+    for one, other in [(0.36, 0.35), (0.35, 0.36)] * 10:
+        found = replace(RIGHT, score=one), replace(THIRD, score=other)
+        assert stream.show(*found) == ['right', 'right_2']
+
+
+def test_while_the_way_up_is_unknown_ids_follow_the_instruments(stream):
+    swapped = as_class(LEFT, 'right'), as_class(RIGHT, 'left')
+    assert stream.show(*swapped, seconds=3, roll=None) == ['left', 'right']
+    stream.show(seconds=1, roll=None)
+    assert stream.show(*swapped, seconds=1, roll=None) == ['right_2', 'left_2']
+
+
+def test_a_shaft_that_stays_as_it_was_vouches_for_its_id():
+    stream, upright = Stream(), instrument('right', 330 + 200j, 0.1 + 1j)
+    stream.show(upright, seconds=3)
+    assert stream.show(as_class(upright, 'left'), seconds=3) == ['right']
 
 
 def test_reset_forgets(stream):
@@ -209,7 +277,7 @@ def test_reset_forgets(stream):
 
 
 def test_an_id_never_clashes_with_another_class():
-    stream = Stream(('hook', 'hook_2'), ())
+    stream = Stream(('hook', 'hook_2'))
     found = as_class(THIRD, 'hook'), as_class(RIGHT, 'hook'), as_class(LEFT, 'hook_2')
     assert stream.show(*found) == ['hook', 'hook_3', 'hook_2']
 
@@ -217,11 +285,11 @@ def test_an_id_never_clashes_with_another_class():
 @pytest.mark.parametrize('seed', range(2))
 def test_ids_hold_on_a_clip_with_crossings_absences_and_a_third_instrument(seed):
     scene = Scene(seed, (160, 120), ('left', 'right', 'right_2'))
-    tracker = Tracker(('left', 'right'), [('left', 'right')], CONFIDENT)
+    tracker = Tracker(('left', 'right'), CONFIDENT)
     for index in range(0, 510, 3):
         labels = scene.frame(index)[1]
         found = [replace(label, id='') for label in labels]
-        assert set(tracker.update(found, scene.size, index / scene.fps)) == set(labels)
+        assert set(tracker.update(found, (0, 0, *scene.size), index / scene.fps)) == set(labels)
 
 
 detections = st.builds(
@@ -241,16 +309,15 @@ def test_any_stream_gets_unique_bounded_ids_that_weak_detections_do_not_affect(f
     everything, only_sure = Stream().tracker, Stream().tracker
     for found, stamp, repeats in frames:
         for _ in range(repeats):
-            named = everything.update(found, SIZE, stamp)
-            sure = only_sure.update([d for d in found if d.score >= CONFIDENT], SIZE, stamp)
+            named = everything.update(found, REGION, stamp)
+            sure = only_sure.update([d for d in found if d.score >= CONFIDENT], REGION, stamp)
             assert [d for d in named if d.score >= CONFIDENT] == sure
             assert len({d.id for d in named}) == len(named)
             assert [d.score for d in named] == sorted((d.score for d in named), reverse=True)
             assert {(d.box, d.tip, d.score) for d in named} <= {
                 (d.box, d.tip, d.score) for d in found
             }
-            assert bool(named) == bool(found)
             for d in named:
                 instrument, _, number = d.id.partition('_')
                 assert instrument == d.instrument
-                assert int(number or 1) < 30
+                assert int(number or 1) < 99

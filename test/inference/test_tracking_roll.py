@@ -46,24 +46,38 @@ def test_moving_instruments_are_no_roll():
         assert abs(gauge.degrees) < 3
 
 
-def test_a_cut_is_taken_to_be_upright():
-    gauge, _, _ = rolled_gauge(90)
-    assert hold(gauge, Scene(5, (120, 160)).frame(0)[0], 1) == 0
+OTHER_VIEW = Scene(5, (120, 160)).frame(0)[0]
 
 
-def test_a_roll_outlasts_a_short_blackout_but_not_a_long_one():
-    gauge, view, _ = rolled_gauge(90)
-    assert hold(gauge, np.zeros_like(view), 2) == 1
-    assert hold(gauge, view, 2) == 1
-    assert hold(gauge, np.zeros_like(view), 4) == 0
+def test_after_a_cut_an_upright_picture_is_still_upright_and_a_rolled_one_is_lost():
+    for degrees, lost in ((4, False), (90, True)):
+        gauge, view, turns = rolled_gauge(degrees)
+        hold(gauge, OTHER_VIEW, 2)
+        assert gauge.lost == lost
+        assert hold(gauge, view, 0.5) == turns and not gauge.lost
 
 
-@pytest.mark.slow
-def test_after_a_loss_the_way_back_to_upright_is_no_new_roll():
-    gauge, view, _ = rolled_gauge(150)
-    hold(gauge, np.zeros_like(view), 4)
-    assert {gauge.update(rolled(*SCENE.frame(0), angle)[0]) for angle in range(150, 0, -2)} == {0}
+@pytest.mark.parametrize(('before', 'after'), [(90, 90), (90, 200), (4, 170), (4, -70)])
+def test_a_view_is_found_again_after_fog_however_it_has_turned(before, after):
+    gauge, view, _ = rolled_gauge(before)
+    hold(gauge, np.full_like(view, 180), 4)
+    hold(gauge, rolled(*SCENE.frame(50), after)[0], 0.2)
+    assert gauge.degrees == pytest.approx(after, abs=8) and not gauge.lost
+
+
+def test_frames_that_stop_during_a_roll_and_return_to_an_unknown_view_lose_it():
+    gauge = RollEstimator()
+    for index in range(15):
+        gauge.update(rolled(*SCENE.frame(0), 1.5 * index)[0], index / 30)
+    gauge.update(OTHER_VIEW, 2.5)
     assert gauge.lost
+
+
+def test_a_roll_that_is_held_for_eight_minutes_is_not_forgotten():
+    gauge, view, _ = rolled_gauge(46)
+    for second in range(480):
+        gauge.update(view, second)
+    assert gauge.degrees == pytest.approx(46, abs=4)
 
 
 def test_noise_and_tiny_pictures_are_no_roll():

@@ -152,6 +152,7 @@ def test_bad_weights_end_a_self_starting_node_with_one_line(tmp_path, content, c
         ({'threshold': 1.5}, 'threshold'),
         ({'device': 'cuda:99'}, 'cuda:99'),
         ({'crop': [0, 0, 0, 10]}, 'crop'),
+        ({'threads': -1}, 'threads'),
         ({'rename': 'left'}, 'OLD=NEW'),
     ],
 )

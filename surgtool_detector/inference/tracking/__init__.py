@@ -1,4 +1,4 @@
-"""From detections to identities: motion links frames, and an id pool names what it links."""
+"""From detections to identities: motion links frames into tracks, and identities name them."""
 
 from surgtool_detector.inference.tracking.roll import RollEstimator
 from surgtool_detector.inference.tracking.tracker import Tracker

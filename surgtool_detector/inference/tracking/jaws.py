@@ -22,7 +22,7 @@ class JawOrder:
     def __init__(self) -> None:
         self._last: Detection | None = None
 
-    def ordered(self, detection: Detection, remember: bool = True) -> Detection:
+    def ordered(self, detection: Detection) -> Detection:
         """Return the detection, with a lone jaw renamed if it is clearly the other one."""
         expected, points = self._expected(detection), detection.keypoints
         if len(seen := points.keys() & _OTHER) == 1:
@@ -35,8 +35,7 @@ class JawOrder:
             if _OTHER[name] in expected and other < _CLEARLY_NEARER * own:
                 points = {_OTHER.get(each, each): point for each, point in points.items()}
                 detection = replace(detection, keypoints=points)
-        if remember:
-            self._last = replace(detection, keypoints=expected | points)
+        self._last = replace(detection, keypoints=expected | points)
         return detection
 
     def _expected(self, now: Detection) -> dict[str, Keypoint]:

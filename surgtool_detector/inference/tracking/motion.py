@@ -1,40 +1,37 @@
-"""Following one instrument from frame to frame.
+"""Linking detections into tracks: unbroken runs of one instrument.
 
-Points are complex numbers, x + iy, as shares of the picture's width and height, so that a change
-of resolution moves nothing.
+Places and directions are complex numbers, x + iy, in the upright picture. A place is counted from
+the centre, in picture widths, so neither a roll nor a change of resolution moves it.
 """
 
 from __future__ import annotations
 
+import cmath
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scipy.optimize import linear_sum_assignment
 
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import Detection
 from surgtool_detector.inference.tracking.jaws import JawOrder
 
 MAX_UNSEEN = 0.7
 """Seconds for which an unseen instrument is still looked for where it was."""
-CONFIRM_AFTER = 0.4
-"""Seconds in view, after which a track is more than a flicker."""
 VOTE_HALF_LIFE = 0.5
-"""Seconds of steady contradiction that change a confirmed track's class."""
+"""Seconds of steady contradiction that change a track's class."""
 GATE = 2.0
 """The highest cost at which an observation continues a track."""
-OTHER_CLASS = 0.5
-"""The cost of continuing a track with an observation of another class.
-
-It is charged again for each such frame in a row, so two tracks that have changed places where they
-touch soon change back.
-"""
-SAME_OBJECT = 0.15
-"""Detections closer than this, in box diagonals, are one instrument seen twice."""
 DUPLICATE = 0.35
-"""A detection that continues no track is dropped within this many box diagonals of one."""
-NOMINAL_STEP, MIN_STEP, MAX_STEP = 1 / 30, 1 / 120, 60.0
-"""Seconds between frames: where stamps don't tell, and the limits where they do."""
+"""Box diagonals within which two detections are one instrument; half that if each has a track."""
+FLICKER = 0.2
+"""Seconds in view, under which a track may be a false positive."""
+NEAR = 0.2
+"""Picture widths within which two places are near each other."""
+TURN = math.radians(45)
+"""The change in a shaft's direction that costs 1."""
 
 
 class Clock:
@@ -46,131 +43,137 @@ class Clock:
         """Return the seconds since the last frame. A long jump back counts as a gap."""
         previous, self._stamp = self._stamp, math.nan if stamp is None else stamp
         step = abs(self._stamp - previous)
-        return min(max(step, MIN_STEP), MAX_STEP) if step > 0 else NOMINAL_STEP
+        return min(max(step, 1 / 120), 60.0) if step > 0 else 1 / 30
 
 
-@dataclass(slots=True)
-class Observation:
-    """One object in one frame, with the model's detection of it under each class, best first."""
+class Observation(NamedTuple):
+    """A detection in the upright picture."""
 
-    by_class: dict[str, Detection]
-    best: Detection
-    top_left: complex
-    bottom_right: complex
-    tip: complex | None
-    centre: complex
+    detection: Detection
+    place: complex
     size: float
+    """The box's diagonal."""
+    tip: complex | None
+    shaft: complex
+    """The unit vector from the wrist back along the shaft, or 0 where that is not seen."""
 
     @classmethod
-    def of(cls, detection: Detection, picture: tuple[int, int]) -> Observation:
-        """Measure a detection in a picture of the given width and height."""
-        (x1, y1, x2, y2), (width, height) = detection.box, picture
-        top_left, bottom_right = complex(x1 / width, y1 / height), complex(x2 / width, y2 / height)
-        tip = detection.tip and complex(detection.tip[0] / width, detection.tip[1] / height)
-        by_class = {detection.instrument: detection}
-        return cls(
-            by_class,
-            detection,
-            top_left,
-            bottom_right,
-            tip,
-            (top_left + bottom_right) / 2,
-            abs(bottom_right - top_left) + 1e-6,
-        )
+    def of(cls, detection: Detection, region: Region, roll: float) -> Observation:
+        """Measure a detection in `region`, which has rolled clockwise by `roll` degrees."""
+        (x1, y1, x2, y2), (left, top, width, height) = detection.box, region
+        middle = complex(left + width / 2, top + height / 2)
+        turn = cmath.rect(1 / width, -math.radians(roll))
+        points = {n: (complex(p.x, p.y) - middle) * turn for n, p in detection.keypoints.items()}
+        size = math.hypot(x2 - x1, y2 - y1) / width + 1e-6
+        back = points['shaft'] - points['wrist'] if points.keys() >= {'shaft', 'wrist'} else 0j
+        place = (complex(x1 + x2, y1 + y2) / 2 - middle) * turn
+        shaft = back / abs(back) if abs(back) > size / 10 else 0j
+        return cls(detection, place, size, points.get('tip'), shaft)
 
     def distance(self, other: Observation, shift: complex = 0j) -> float:
         """How far `other` lies from this one moved by `shift`, in box diagonals."""
-        apart = (
-            abs(other.top_left - self.top_left - shift)
-            + abs(other.bottom_right - self.bottom_right - shift)
-        ) / 2
+        apart = abs(other.place - self.place - shift)
         if self.tip is not None and other.tip is not None:
             # Tips that differ set two apart, but tips that meet don't make them one.
             apart = max(apart, (2 * apart + abs(other.tip - self.tip - shift)) / 3)
         return 2 * apart / (self.size + other.size)
 
 
-def observations(detections: Sequence[Detection], picture: tuple[int, int]) -> list[Observation]:
-    """Merge the detections, given best first, that show one object."""
-    merged: list[Observation] = []
-    for detection in detections:
-        observation = Observation.of(detection, picture)
-        for other in merged:
-            if other.distance(observation) < SAME_OBJECT:
-                other.by_class.setdefault(detection.instrument, detection)
-                break
-        else:
-            merged.append(observation)
-    return merged
+def turn_cost(one: complex, other: complex) -> float:
+    """How much two shafts' directions differ. It is 0 if either is unknown."""
+    return (cmath.phase(one / other) / TURN) ** 2 if one and other else 0.0
 
 
 class Track:
-    """An unbroken run of observations, and the class that they vote for."""
+    """An unbroken run of observations, and what they add up to."""
 
-    def __init__(self, observation: Observation, votes: dict[str, float]) -> None:
-        self.last = observation
-        self.entry = observation.centre
-        self.age = 0.0
-        """Seconds in view."""
-        self.unseen = 0.0
-        """Seconds since the last observation."""
-        self.peak = self._level = observation.best.score
-        """The best that its smoothed score has been."""
-        self.disputed = 0
-        """How many observations in a row were not of its class."""
-        self.reclassified = False
-        """Whether its class has changed since it was confirmed."""
-        self.travelled = 0.0
-        """The farthest that it has been from its entry."""
+    def __init__(self, observation: Observation, confident: float) -> None:
+        self.first = self.last = observation
+        """`first` takes its shaft from the first observation that has one."""
+        self.age = self.unseen = 0.0
+        """Seconds in view, and since the last observation."""
+        self.frames = self.disputed = 0
+        """Its observations, and how many of the latest in a row were of another class."""
+        self.shaft = self._velocity = 0j
+        self.has_moved = self._is_strong = False
+        self.companions: set[str] = set()
+        """The ids of the instruments that were in view with it."""
+        self.tools: Counter[str] = Counter()
         self.jaws = JawOrder()
-        self._velocity = 0j
-        self._votes = votes
-        self._vote(observation)
+        self._votes: dict[str, float] = {}
+        self._strong = confident + 0.1
+        self._add(observation)
 
     @property
-    def confirmed(self) -> bool:
-        """Whether it has been in view for longer than a flicker."""
-        return self.age >= CONFIRM_AFTER
+    def is_real(self) -> bool:
+        """Whether it is more than a flicker, or than a faint spot that never moves."""
+        return self.age >= FLICKER and (self._is_strong or self.has_moved)
 
     def cost(self, observation: Observation) -> float:
         """How badly an observation fits, from 0 up."""
+        found = observation.detection
         distance = self.last.distance(observation, self._velocity * min(self.unseen, 0.1))
-        if self.instrument in observation.by_class:
-            return distance / (0.35 + 2 * min(self.unseen, 0.3))
-        cost = distance / 0.3 + OTHER_CLASS
-        return max(cost, min(cost + OTHER_CLASS * self.disputed, 0.8 * GATE))
+        cost = min(turn_cost(self.shaft, observation.shaft), 1.6)
+        if found.tool != 'unknown' and self.tools and not self.tools[found.tool]:
+            cost += 0.7
+        if found.instrument != self.instrument:
+            # Dearer each time, so two tracks that changed places where they touch change back.
+            return cost + distance / 0.3 + min(0.5 * (1 + self.disputed), 1.3)
+        return cost + distance / (0.35 + 2 * min(self.unseen, 0.3))
 
     def extend(self, observation: Observation) -> None:
         """Take this frame's observation."""
-        self._velocity += (
-            (observation.centre - self.last.centre) / self.unseen - self._velocity
-        ) / 2
-        self._level += (observation.best.score - self._level) / 4
-        self.peak = max(self.peak, self._level)
-        self.travelled = max(self.travelled, abs(observation.centre - self.entry))
+        self._velocity += ((observation.place - self.last.place) / self.unseen - self._velocity) / 2
+        self.has_moved |= abs(observation.place - self.first.place) > NEAR / 4
         fade = 0.5 ** (self.unseen / VOTE_HALF_LIFE)
         self._votes = {name: votes * fade for name, votes in self._votes.items()}
-        before = self.instrument
-        self._vote(observation)
-        self.reclassified |= self.confirmed and self.instrument != before
-        self.age += min(self.unseen, CONFIRM_AFTER / 3)
-        self.last, self.unseen = observation, 0.0
+        self.age += min(self.unseen, 0.1)
+        self._add(observation)
 
-    def _vote(self, observation: Observation) -> None:
-        for name, detection in observation.by_class.items():
-            self._votes[name] = self._votes.get(name, 0.0) + detection.score
+    def _add(self, observation: Observation) -> None:
+        found, self.last, self.unseen = observation.detection, observation, 0.0
+        self._votes[found.instrument] = self._votes.get(found.instrument, 0.0) + found.score
         self.instrument: str = max(self._votes, key=self._votes.__getitem__)
-        self.disputed = 0 if self.instrument in observation.by_class else self.disputed + 1
+        self.disputed = 0 if found.instrument == self.instrument else self.disputed + 1
+        self.frames += 1
+        self._is_strong |= found.score > self._strong
+        self.shaft = self.shaft / 2 + observation.shaft if observation.shaft else self.shaft
+        if self.frames <= 3 or not self.first.shaft:
+            self.first = self.first._replace(shaft=self.shaft)
+        if found.tool != 'unknown':
+            self.tools[found.tool] += 1
 
 
 def associate(tracks: Sequence[Track], seen: Sequence[Observation]) -> dict[int, Track]:
-    """Return the track that each observation continues, if any, by the observation's index."""
+    """Return the track that each observation continues, by its index, best fit first."""
     if not tracks or not seen:
         return {}
     # The small charge for time unseen gives an observation to the fresher of two tracks.
-    costs = [
-        [min(track.cost(observation) + min(track.unseen, 0.3), GATE) for track in tracks]
-        for observation in seen
-    ]
+    costs = [[min(t.cost(each) + min(t.unseen, 0.3), GATE) for t in tracks] for each in seen]
     rows, columns = (side.tolist() for side in linear_sum_assignment(costs))
-    return {i: tracks[j] for i, j in zip(rows, columns, strict=True) if costs[i][j] < GATE}
+    pairs = sorted((costs[i][j], i, j) for i, j in zip(rows, columns, strict=True))
+    return {i: tracks[j] for cost, i, j in pairs if cost < GATE}
+
+
+def follow(
+    tracks: list[Track], seen: Sequence[Observation], step: float, confident: float
+) -> list[Track]:
+    """Move `tracks` on by one frame, and return those in view. Duplicates are dropped."""
+    for track in tracks:
+        track.unseen += step
+    tracks[:] = [track for track in tracks if track.unseen <= MAX_UNSEEN]
+    continued, in_view = associate(tracks, seen), list[Track]()
+    for index in (*continued, *(i for i in range(len(seen)) if i not in continued)):
+        if is_duplicate(seen[index], in_view, DUPLICATE / (1 + (index in continued))):
+            continue
+        if index in continued:
+            continued[index].extend(seen[index])
+        else:
+            tracks.append(Track(seen[index], confident))
+        in_view.append(continued.get(index, tracks[-1]))
+    return in_view
+
+
+def is_duplicate(observation: Observation, tracks: list[Track], within: float = DUPLICATE) -> bool:
+    """Whether it lies on the instrument of one of `tracks`."""
+    return any(track.last.distance(observation) < within for track in tracks)

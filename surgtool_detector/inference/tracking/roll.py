@@ -15,15 +15,15 @@ INTERVAL = 0.15
 """Seconds between measurements, while the camera rests."""
 TURN_AT = 50.0
 """Degrees of roll from the current quarter turn at which the next is taken."""
-LEAK = 0.1
-"""Degrees a second by which a small roll is forgotten, so that errors can't add up to a turn."""
+LEAK, LEAK_BELOW = 0.1, 10.0
+"""Degrees a second by which a roll of under so many is forgotten, so that errors can't add up."""
 CUT_AFTER = 3
-"""Measurements of a steady but unknown view, after which it is taken to be upright."""
-PATIENCE = 3.0
-"""Seconds for which a roll is kept while nothing can be made out."""
+"""Measurements of a steady but unknown view, after which it replaces the one that was lost."""
 _SIDE = 96
 _MIN_CORNERS = 6
 _MIN_LIKENESS = 0.35
+_ANGLES = 120
+"""Steps of the search for a lost view."""
 
 
 class RollEstimator:
@@ -36,21 +36,24 @@ class RollEstimator:
         """Take the next picture to be upright."""
         self.degrees = 0.0
         """How far the scene has turned clockwise in the picture."""
-        self.lost = False
-        """Whether the view was lost while turned. Which way is up is then unknown until a reset."""
         self._turns = 0
         self._clock = Clock()
         self._reference: np.ndarray | None = None
         self._previous: np.ndarray | None = None
-        self._waited = self._unmatched_for = 0.0
-        self._interval = 0.0
+        self._waited = self._unmatched_for = self._interval = self._speed = 0.0
         self._steady_looks = 0
+
+    @property
+    def lost(self) -> bool:
+        """Whether the view is not recognised, and was turned or turning when it last was."""
+        reach = abs(math.remainder(self.degrees, 360)) + self._speed * self._unmatched_for
+        return self._unmatched_for > 0 and reach > TURN_AT - LEAK_BELOW
 
     def update(self, rgb: Picture, stamp: float | None = None) -> int:
         """Return the quarter turns anticlockwise, 0 to 3, that bring this picture upright."""
         self._waited += self._clock.step(stamp)
-        if self._waited >= self._interval and not self.lost:
-            self._look(_thumbnail(rgb), min(self._waited, 1.0))
+        if self._waited >= self._interval:
+            self._look(_thumbnail(rgb), self._waited)
             self._waited = 0.0
             if abs(self.degrees - 90 * self._turns) > TURN_AT:
                 self._turns = round(self.degrees / 90)
@@ -58,34 +61,27 @@ class RollEstimator:
 
     def _look(self, view: np.ndarray, elapsed: float) -> None:
         self._interval = INTERVAL
-        motion = _motion(self._reference, view)
-        if motion is None:
-            self._unmatched_for += elapsed
-            self._steady_looks = self._steady_looks + 1 if _motion(self._previous, view) else 0
-            if (
-                self._reference is None
-                or self._steady_looks >= CUT_AFTER
-                or self._unmatched_for > PATIENCE
-            ):
-                # Counting on from here would take the way back to upright for a new roll.
-                self.lost = self._turns % 4 != 0
-                self.degrees = 0.0
-                self._anchor(view)
-        else:
+        if self._reference is None:
+            self._reference = view if _motion(view, view) else None
+        elif motion := _motion(self._reference, view) or _search(self._reference, view):
+            # Under a degree or two is noise.
+            self._speed = max(0.0, abs(motion.degrees) - 1.5) / (self._unmatched_for + elapsed)
             # A resting camera keeps its reference for as long as it can, which avoids drift.
             if abs(motion.degrees) > 1 or motion.shift > 2 or motion.likeness < 0.7:
-                self.degrees += motion.degrees
-                self._anchor(view)
+                self.degrees, self._reference = self.degrees + motion.degrees, view
             self._unmatched_for, self._steady_looks = 0.0, 0
             if abs(motion.degrees) > 2 or motion.shift > 4:
                 self._interval = INTERVAL / 3
-            if self._turns % 4 == 0:
-                off = self.degrees - 90 * self._turns
-                self.degrees -= math.copysign(min(abs(off), LEAK * elapsed), off)
+            if abs(off := math.remainder(self.degrees, 360)) < LEAK_BELOW:
+                self.degrees -= math.copysign(min(abs(off), LEAK * min(elapsed, 1.0)), off)
+        else:
+            self._unmatched_for += elapsed
+            self._steady_looks = self._steady_looks + 1 if _motion(self._previous, view) else 0
+            if not self.lost:  # The view may come back turned, so no frame goes unchecked.
+                self._interval = 0.0
+                if self._steady_looks >= CUT_AFTER:
+                    self._reference, self._unmatched_for, self._steady_looks = view, 0.0, 0
         self._previous = view
-
-    def _anchor(self, view: np.ndarray) -> None:
-        self._reference, self._unmatched_for, self._steady_looks = view, 0.0, 0
 
 
 class _Motion(NamedTuple):
@@ -130,6 +126,22 @@ def _motion(before: np.ndarray | None, after: np.ndarray) -> _Motion | None:
     centre = _SIDE / 2, _SIDE / 2
     shift = math.dist(matrix @ (*centre, 1), centre)
     return _Motion(math.degrees(math.atan2(matrix[1, 0], matrix[0, 0])), shift, likeness)
+
+
+def _search(before: np.ndarray, after: np.ndarray) -> _Motion | None:
+    """Like `_motion`, for a turn of any size about the centre."""
+    centre = (_SIDE - 1) / 2, (_SIDE - 1) / 2
+    one, other = (
+        np.fft.rfft(cv2.warpPolar(each, (24, _ANGLES), centre, _SIDE / 2, cv2.INTER_LINEAR), axis=0)
+        for each in (cv2.blur(_detail(view), (3, 3)) for view in (before, after))
+    )
+    likeness = np.fft.irfft((other * one.conj()) @ np.arange(24), _ANGLES)
+    degrees = math.remainder(360 * int(likeness.argmax()) / _ANGLES, 360)
+    turn = cv2.getRotationMatrix2D(centre, -degrees, 1)
+    rest = _motion(
+        cv2.warpAffine(before, turn, (_SIDE, _SIDE), borderMode=cv2.BORDER_REFLECT), after
+    )
+    return rest and rest._replace(degrees=degrees + rest.degrees)
 
 
 def _detail(view: np.ndarray) -> np.ndarray:

@@ -1,126 +1,107 @@
 """One stream's detections in, the same detections with lasting ids out.
 
-It tracks by detection, as SORT and ByteTrack do. For each frame:
+An id never names another instrument, and comes back to its own as soon as that is clear. For each
+frame:
 
-1. Confident detections that show one object under several classes merge into one observation.
-2. The Hungarian method assigns observations to tracks, by distance from a constant-velocity
-   prediction plus a cost for another class. One that is left over starts a track.
-3. A track's class is a fading vote of its observations, which overrules a passing wrong side.
-4. Each class's `IdPool` names its tracks. Ids outlive tracks, and re-identification is by place.
-5. Low-score detections borrow the id of a missed track, or a free one, and change no state.
-6. Each track's `JawOrder` names a jaw that is seen alone.
+1. `motion` turns the confident detections upright, and links them into tracks with the Hungarian
+   method: by place, shaft direction, tool and class. It drops duplicates.
+2. `identities` keeps a record of each instrument: where and at what angle it came and went, its
+   tool, and which others were in view with it. A new track takes the id whose record clearly fits
+   it best. If that is in doubt it is withheld for a moment, and then gets a new id, which it
+   exchanges for its own once the doubt is gone. While the way up is unknown, no id changes hands.
+3. Low-score detections form tracks of their own, which borrow free ids and leave no record.
+4. Each track's `JawOrder` names a jaw that is seen alone.
 """
 
+import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import Detection
-from surgtool_detector.inference.tracking.id_pool import IdPool
+from surgtool_detector.inference.tracking.identities import Identities
 from surgtool_detector.inference.tracking.motion import (
-    DUPLICATE,
     MAX_UNSEEN,
     Clock,
     Observation,
     Track,
     associate,
-    observations,
+    follow,
+    is_duplicate,
 )
 
-REENTRY_RADIUS = 0.15
-"""Within this share of the picture from where an arm left, a newcomer is first taken for it."""
+_Names = dict[Track, tuple[str, str]]
+"""Each track's class and id."""
 
 
 class Tracker:
     """Gives ids, overrules a passing wrong class, and drops duplicates. It never moves a box.
 
-    `mirrored` lists the pairs of classes that differ only by side. Detections that score under
-    `confident` borrow ids that are free, and leave no trace.
+    Detections that score under `confident` change nothing for the rest.
     """
 
-    def __init__(
-        self, classes: Sequence[str], mirrored: Sequence[tuple[str, str]], confident: float
-    ) -> None:
+    def __init__(self, classes: Sequence[str], confident: float) -> None:
         self._classes, self._confident = tuple(classes), confident
-        self._opposite = {a: b for pair in mirrored for a, b in (pair, pair[::-1])}
         self.reset()
 
     def reset(self) -> None:
         """Forget every instrument, as for a new stream."""
-        self._clock = Clock()
+        self._clock, self._step, self._roll = Clock(), 0.0, 0.0
         self._tracks: list[Track] = []
-        self._pools = {
-            name: IdPool(name, self._confident, reserved=self._classes) for name in self._classes
-        }
+        self._faint: list[Track] = []
+        self._loans: _Names = {}
+        self._identities = Identities(self._classes)
 
     def update(
-        self, detections: Sequence[Detection], size: tuple[int, int], stamp: float | None = None
+        self,
+        detections: Sequence[Detection],
+        region: Region,
+        stamp: float | None = None,
+        roll: float | None = 0.0,
     ) -> list[Detection]:
-        """Name one frame's detections, best first. `size` is its width and height."""
-        step = self._clock.step(stamp)
-        self._tracks = [track for track in self._tracks if track.unseen <= MAX_UNSEEN]
-        for track in self._tracks:
-            track.unseen += step
-        ranked = sorted(detections, key=lambda detection: -detection.score)
-        sure = [detection for detection in ranked if detection.score >= self._confident]
+        """Name the detections in a frame's `region`, best first.
 
-        seen, cut = self._follow(observations(sure, size))
-        ids: dict[Track, str] = {}
-        for name, pool in self._pools.items():
-            ids |= pool.update([t for t in self._tracks if t.instrument == name], step, cut)
-        # A newcomer whose place and class disagree waits a frame: either id could be the wrong arm.
-        ready = [track for track in seen if track.age or not track.disputed]
-        named = [t.jaws.ordered(_named(t.last, t.instrument, ids[t])) for t in ready]
-        if len(sure) < len(ranked):
-            named += self._lend_ids(observations(ranked[len(sure) :], size), seen, ids)
+        `roll` is how far the picture has turned clockwise, in degrees, or None if that is unknown.
+        """
+        before, self._step, oriented = self._step, self._clock.step(stamp), roll is not None
+        # One long step is a gap, which ends the tracks. In a row, they are a slow stream.
+        step = MAX_UNSEEN / 2 if min(before, self._step) > MAX_UNSEEN / 2 else self._step
+        if roll is not None:
+            if abs(math.remainder(roll - self._roll, 360)) > 30:  # The tracks were not upright.
+                self._tracks.clear()
+            self._roll = roll
+        ranked = sorted(detections, key=lambda detection: -detection.score)
+        seen = [Observation.of(each, region, self._roll) for each in ranked]
+        sure = sum(each.score >= self._confident for each in ranked)
+
+        in_view = follow(self._tracks, seen[:sure], step, self._confident)
+        self._identities.update(self._tracks, step, oriented)
+        held = {track: (i.instrument, i.name) for track, i in self._identities.held.items()}
+        names = {track: held[track] for track in in_view if track in held}
+        faint = [each for each in seen[sure:] if not is_duplicate(each, in_view)]
+        names |= self._lend(follow(self._faint, faint, step, self._confident), held, oriented)
+        named = (
+            track.jaws.ordered(replace(track.last.detection, instrument=instrument, id=name))
+            for track, (instrument, name) in names.items()
+        )
         return sorted(named, key=lambda detection: -detection.score)
 
-    def _follow(self, found: list[Observation]) -> tuple[list[Track], bool]:
-        """Return this frame's tracks, and whether none goes back to an earlier frame."""
-        continued = associate(self._tracks, found)
-        for index, track in continued.items():
-            track.extend(found[index])
-        seen = list(continued.values())
-        for index, observation in enumerate(found):
-            if index not in continued and not _duplicates(observation, seen):
-                seen.append(Track(observation, self._prior_votes(observation)))
-                self._tracks.append(seen[-1])
-        return seen, not continued
-
-    def _prior_votes(self, observation: Observation) -> dict[str, float]:
-        """Votes that outweigh one frame, for the other arm if this is where that one left."""
-        own = observation.best.instrument
-        other = self._opposite.get(own)
-        if other is None:
-            return {}
-        to_own, to_other = (self._pools[n].nearest_absent(observation.centre) for n in (own, other))
-        return (
-            {other: 1.5 * observation.best.score} if to_other < REENTRY_RADIUS < to_own / 2 else {}
-        )
-
-    def _lend_ids(
-        self, found: list[Observation], seen: list[Track], ids: dict[Track, str]
-    ) -> list[Detection]:
-        """Name low-score observations: after a missed track that they fit, or with a free id."""
-        found = [observation for observation in found if not _duplicates(observation, seen)]
-        resumed = associate([track for track in ids if track.unseen], found)
-        taken = {ids[track] for track in (*seen, *resumed.values())}
-        named = []
-        for index, observation in enumerate(found):
-            if track := resumed.get(index):
-                detection = _named(observation, track.instrument, ids[track])
-                named.append(track.jaws.ordered(detection, remember=False))
-            else:
-                instrument = observation.best.instrument
-                lent = self._pools[instrument].lend(observation.centre, taken)
-                taken.add(lent)
-                named.append(_named(observation, instrument, lent))
-        return named
-
-
-def _duplicates(observation: Observation, tracks: list[Track]) -> bool:
-    return any(track.last.distance(observation) < DUPLICATE for track in tracks)
-
-
-def _named(observation: Observation, instrument: str, name: str) -> Detection:
-    detection = observation.by_class.get(instrument, observation.best)
-    return replace(detection, instrument=instrument, id=name)
+    def _lend(self, faint: list[Track], held: _Names, oriented: bool) -> _Names:
+        """Name low-score tracks: after a missed track that they fit, or as they were, or anew."""
+        missed = associate([track for track in held if track.unseen], [t.last for t in faint])
+        loans = {faint[index]: held[track] for index, track in missed.items()}
+        for index, track in missed.items():
+            faint[index].jaws = copy(track.jaws)
+        taken = {name for _, name in held.values()}
+        for track, (instrument, name) in self._loans.items():
+            lasts = track in self._faint and track.instrument == instrument
+            if lasts and track not in loans and name not in taken:
+                loans[track] = instrument, name
+                taken.add(name)
+        for track in faint:
+            if track not in loans:
+                loans[track] = track.instrument, self._identities.lend(track, taken, oriented)
+                taken.add(loans[track][1])
+        self._loans = loans
+        return {track: loans[track] for track in faint}

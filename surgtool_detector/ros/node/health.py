@@ -174,10 +174,11 @@ def model_problems(window: Window, failure: str, busy_for: float, max_age: float
 
 
 def roll_problems(degrees: float | None) -> list[Problem]:
-    """Warn wherever the sides rest on more than the picture itself."""
+    """Warn wherever the ids rest on more than the picture itself."""
     cure = 'if the ids are wrong, level the endoscope and call instruments/reset'
     if degrees is None:
-        return [Problem('roll', f'lost track of the roll, so sides follow the picture: {cure}')]
+        text = f'lost track of the roll, so instruments that come into view get new ids: {cure}'
+        return [Problem('roll', text)]
     if abs(degrees) > TURN_AT:
         return [Problem('roll', f'the endoscope has rolled {degrees:.0f} degrees: {cure}')]
     return []

@@ -15,7 +15,13 @@ from surgtool_detector.core.records import MAX_SIDE
 from surgtool_detector.inference.stereo.pairing import MAX_SKEW
 from surgtool_detector.ros.node.renaming import check_renaming, parse_renaming
 
-_KINDS = {bool: 'true or false', float: 'a number', list: 'a list', str: 'text'}
+_KINDS = {
+    bool: 'true or false',
+    float: 'a number',
+    int: 'a whole number',
+    list: 'a list',
+    str: 'text',
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class NodeSettings:
     autostart: bool
     weights: str
     device: str
+    threads: int
     threshold: float | None
     crop: tuple[int, int, int, int] | None
     max_age: float
@@ -82,6 +89,7 @@ SPECS = {
     'autostart': Spec(True, bool, 'Configure and activate without a lifecycle manager.'),
     'weights': Spec('default', str, 'default, large, paper, or a .safetensors file.'),
     'device': Spec('auto', str, 'auto, cpu, cuda or cuda:N.'),
+    'threads': Spec(0, int, 'The most CPU threads for the model; 0 for one for each core.'),
     'threshold': Spec(
         None,
         float,

@@ -92,7 +92,9 @@ class Pipeline:
     def _load(self, while_loading: Callable[[], None]) -> Detector:
         given = self._parameters.settings
         loading = self._worker.call(
-            lambda: Detector(given.weights, given.device, given.threshold, given.crop)
+            lambda: Detector(
+                given.weights, given.device, given.threshold, given.crop, threads=given.threads
+            )
         )
         for seconds in itertools.count(1):
             if wait([loading], timeout=1).done:
