@@ -112,11 +112,16 @@ def paths(detector, scratch):
         predict_many(job, named_recordings([scratch]), out := scratch / 'out')
         rows, table = summary_of(out), read_table(out / 'moving/detections.csv', labels=False)
         for id in ARMS:
-            truth, raw = length(tips_of(labels, id)), tips_of((f.instruments for f in table), id)
+            # A scene stops labelling an instrument that leaves before the model stops seeing it.
+            in_view = [any(d.id == id for d in frame.instruments) for frame in table]
+            true = [scene.tip(id, i) if seen else (np.nan,) * 2 for i, seen in enumerate(in_view)]
+            truth, labelled = length(true), length(tips_of(labels, id))
+            raw = length(tips_of((frame.instruments for frame in table), id))
             moving, rest = (float(rows[n, id]['path_length'] or 'nan') for n in ('moving', 'still'))
             print(
-                f'scene {seed}, {id}: {truth:.0f} px; raw {length(raw) / truth - 1:+.1%}, '
-                f'summary {moving / truth - 1:+.1%}; still, {rest / moving:.1%} of that',
+                f'scene {seed}, {id}: {truth:.0f} px while detected; raw {raw / truth - 1:+.1%}, '
+                f'summary {moving / truth - 1:+.1%} ({moving / labelled - 1:+.1%} of the labelled '
+                f'path); still, {rest / moving:.1%} of that',
                 flush=True,
             )
 
@@ -145,7 +150,7 @@ def record(detector, weights):
 
 def speed(detector, video, scratch):
     """Print the cost of decoding, of the model and of `predict`, each the best of three in turn."""
-    for size, count in (((640, 480), 600), ((1920, 1080), 300)):
+    for size, count in (((640, 480), 600), ((1920, 1080), 120)):
         with video_writer(path := scratch / 'clip.mp4', 30) as write:
             for frame in islice(open_source(video).frames(), count):
                 write(resize(frame.rgb, size))
@@ -182,18 +187,19 @@ def model_cost(detector, path):
 
 
 class StandIn:
-    """Gives two moving skeletons in place of a model, and notes the process's memory."""
+    """Gives two moving skeletons after a wait, in place of a model, and notes the process's memory."""
 
     classes, has_tips = tuple(ARMS), True
 
-    def __init__(self, every):
-        self.calls, self.every, self.megabytes = 0, every, []
+    def __init__(self, every=10**9, seconds=0.0):
+        self.calls, self.every, self.seconds, self.megabytes = 0, every, seconds, []
 
     def reset(self):
         pass
 
     def __call__(self, rgb, stamp):
         self.calls += 1
+        time.sleep(self.seconds)
         if self.calls % self.every == 0:
             self.megabytes.append(round(psutil.Process().memory_info().rss / 1e6, 1))
         x, gape = 30 + 20 * np.sin(stamp), 4 + 4 * np.sin(2 * stamp)
@@ -224,9 +230,14 @@ if __name__ == '__main__':
     parser.add_argument('data', type=Path, nargs='?', help='a video, or the JIGSAWS folder')
     parser.add_argument('--out', type=Path, help="keeps robot's results, for a rerun to skip")
     parser.add_argument('--weights')
+    parser.add_argument('--wait', type=float, help='for speed: ms a frame, in place of the model')
     args = parser.parse_args()
+    if args.wait is None and args.what != 'memory':
+        model = Detector(args.weights)
+    else:
+        model = StandIn(seconds=(args.wait or 0) / 1000)
     with tempfile.TemporaryDirectory() as name:
-        scratch, model = Path(name), args.what != 'memory' and Detector(args.weights)
+        scratch = Path(name)
         {
             'codecs': lambda: codecs(model, scratch),
             'paths': lambda: paths(model, scratch),

@@ -59,6 +59,10 @@ class Scene:
         dim(rgb, self._light)
         return rgb, labels
 
+    def tip(self, id: str, index: int) -> tuple[float, float]:
+        """Return where an instrument's tip is, also in frames that have no label for it."""
+        return self._pose(self.instruments.index(id), index / self.fps).tip
+
     def _pose(self, arm: int, time: float) -> Pose:
         port, rest, crossed = (np.array(at) * self.size for at in _ARMS[self.instruments[arm]][1:])
         x, y, depth, pitch, yaw, grip, tilt = np.sin(
