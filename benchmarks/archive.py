@@ -187,7 +187,7 @@ def model_cost(detector, path):
 
 
 class StandIn:
-    """Gives two moving skeletons after a wait, in place of a model, and notes the process's memory."""
+    """In place of a model, waits and gives two moving skeletons. It notes the process's memory."""
 
     classes, has_tips = tuple(ARMS), True
 

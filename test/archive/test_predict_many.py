@@ -11,6 +11,7 @@ from recordings import camera, write_bag, write_image, write_video
 from squares import SquareFinder, picture
 from typer.testing import CliRunner
 
+import surgtool_detector.evaluation.evaluate  # noqa: F401 (before `finder` replaces its import)
 from surgtool_detector.archive.recordings import named_recordings, recordings_in
 from surgtool_detector.cli.app import app
 from surgtool_detector.core.errors import SurgtoolError
