@@ -74,6 +74,9 @@ def train(
         float | None,
         Option(min=0, max=1, help="The model's default lowest score. [default: chosen on --val]"),
     ] = None,
+    calibrate: Annotated[
+        bool, Option(help='Choose the threshold, the scale of sigmas and the checkpoint on --val.')
+    ] = True,
     encoder: Annotated[
         str, Option(help='pretrained (a download), its .safetensors file, or none.')
     ] = 'pretrained',
@@ -120,6 +123,7 @@ def train(
         views=views,
         mirror=mirror or (),
         threshold=threshold,
+        calibrate=calibrate,
         seed=seed,
         device=device,
         workers=workers,
