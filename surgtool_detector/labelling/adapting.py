@@ -1,5 +1,7 @@
 """Adapting to a rig with no labels: a teacher labels its recordings, and a student learns."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path

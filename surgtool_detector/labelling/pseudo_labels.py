@@ -1,5 +1,7 @@
 """Pseudo-labels: what a model says of a frame, its mirror image and the next frame alike."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple

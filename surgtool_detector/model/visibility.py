@@ -6,6 +6,8 @@ from torch import Tensor
 from surgtool_detector.model.info import ModelInfo
 
 MIN_VISIBILITY = 0.5
+JAW_SIGMA = 1.4
+"""Under a tip, its jaws may be this many times as unsure as the model's `max_sigma`."""
 JOINT_SIGMA = 2.5
 """The hinge, wrist and shaft may be this many times as unsure as the model's `max_sigma`."""
 _ENDS = ('tip', 'jaw1', 'jaw2')
@@ -27,6 +29,7 @@ def seen_points(keypoints: Tensor, sigmas: Tensor, visibility: Tensor, info: Mod
             seen['jaw1'],
             seen['jaw2'],
         )
+        tip = tip & (sigma['jaw1'].maximum(sigma['jaw2']) <= limit * JAW_SIGMA)
         one = one & ~(other & (sigma['jaw2'] < sigma['jaw1']))
         seen |= {'tip': tip, 'jaw1': tip | one, 'jaw2': tip | (other & ~one)}
     if 'shaft' in seen:  # It marks a direction from the wrist, so it may lie outside.

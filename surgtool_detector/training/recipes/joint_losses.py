@@ -138,6 +138,6 @@ def _box_losses(
     points = torch.cat([placed.boxes, placed.keypoints[:, 0]], 1)
     return {
         'steady': weighted_mean((points[:, None] - points).abs().mean(2) / side, twins),
-        'box': weighted_mean(box, overlap > 0.25),
+        'box': 2 * weighted_mean(box, overlap > 0.25),
         'quality': F.binary_cross_entropy_with_logits(placed.quality, fit),
     }
