@@ -16,11 +16,12 @@ from typing import NamedTuple, Protocol
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing, set_aside
 from surgtool_detector.core.records import KEYPOINTS, Detection, Keypoint, LabelledFrame, Point
+from surgtool_detector.data.csv_rows import CsvRows
 from surgtool_detector.data.labels.parsing import check_one_reading, checked, number
 from surgtool_detector.data.labels.point_map import PointMap
 from surgtool_detector.data.labels.review import REVIEW, accepted_frames
 from surgtool_detector.data.labels.skeleton import tool_name
-from surgtool_detector.data.paths import named_path, printable, read_text
+from surgtool_detector.data.paths import named_path, printable
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,6 @@ _READ = (*_REQUIRED, *(f'{name}_sigma' for name in KEYPOINTS), 'id', 'score', 't
 _ALL_READ = {*_READ, *(f'{name}_{axis}' for name in KEYPOINTS for axis in 'xy')}
 _HIDDEN = 'hidden'
 
-_DELIMITERS = ',;\t'
-_LINES_ABOVE_HEADER = 20
-_LONGEST_HEADER = 100_000
-"""Characters. The csv module raises on a cell that is much longer."""
 _FRAME = re.compile('([0-9]{1,12})([.,]00?)?')
 """Not `1.000`, which is a thousand in much of the world."""
 _ESCAPED_BYTE = re.compile('%([89A-F][0-9A-F])')
@@ -193,54 +190,22 @@ def _cells(each: Detection, positions: bool) -> dict[str, object]:
 
 def _rows(path: Path, points: PointMap) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that isn't blank, by column, with its line number."""
-    lines = [f'{line}\n' for line in read_text(path).split('\n')]
-    start, delimiter, header = _header(path, lines)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    table = CsvRows(path, _missing)
+    table.check_single(*_READ, *_coordinates(table.header))
     # Semicolons are the mark of a country where 1.234 may be over a thousand.
-    read = [name for name in _coordinates(header) if name in _BOX or points.knows(name[:-2])]
-    ambiguous = read if delimiter == ';' else []
-    line = start + 1
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                with located(f'{path}, line {line}'):
-                    row = _row(header, cells, ambiguous)
-                yield line, row
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise SurgtoolError(f'{path}, line {line}: not a valid CSV row: {error}') from error
+    read = [name for name in _coordinates(table.header) if name in _BOX or points.knows(name[:-2])]
+    for line, row in table:
+        with located(f'{path}, line {line}'):
+            for column in read if table.delimiter == ';' else ():
+                check_one_reading(row[column], column, '.')
+        yield line, dict.fromkeys(_REQUIRED, '') | row
 
 
-def _row(header: list[str], cells: list[str], ambiguous: list[str]) -> dict[str, str]:
-    if any(cells[len(header) :]):
-        raise SurgtoolError(f'{len(cells)} cells, but the header has {len(header)}')
-    row = dict.fromkeys((*_REQUIRED, *header), '') | dict(zip(header, cells, strict=False))
-    for column in ambiguous:
-        check_one_reading(row[column], column, '.')
-    return row
-
-
-def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, the delimiter that it uses, and its column names."""
-    missing = list(_REQUIRED)
-    for place, line in enumerate(lines[:_LINES_ABOVE_HEADER], 1):
-        for delimiter in _DELIMITERS:
-            cells = next(
-                csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True)
-            )
-            names = [re.sub(r'[\s-]+', '_', cell.strip().lower()) for cell in cells]
-            points_only = set(names).isdisjoint(_BOX) and any(_parts(names))
-            given = [*names, *_BOX] if points_only else names
-            missing = min(missing, [name for name in _REQUIRED if name not in given], key=len)
-            if not missing:
-                if twice := [
-                    name for name in (*_READ, *_coordinates(names)) if names.count(name) > 1
-                ]:
-                    raise SurgtoolError(f'{path}, line {place}: two columns are called {twice[0]}')
-                return place, delimiter, names
-    raise SurgtoolError(
-        f'{path}: no column {", ".join(missing)}; the header must have {",".join(_REQUIRED)}'
-    )
+def _missing(columns: list[str]) -> list[str]:
+    """The columns that a header lacks. One with points needs none for the box."""
+    points_only = set(columns).isdisjoint(_BOX) and any(_parts(columns))
+    given = [*columns, *_BOX] if points_only else columns
+    return [name for name in _REQUIRED if name not in given]
 
 
 def _parts(columns: Iterable[str]) -> list[str]:
