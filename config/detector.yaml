@@ -9,3 +9,5 @@
     crop: [0, 0, 0, 0]    # x, y, width, height in pixels; all zeros to find the picture
     max_age: 0.25         # seconds from when a frame was sent, after which it is not answered
     rename: ""            # for example: "left=PSM2,right=PSM1"
+    arms: [""]            # the robot's arms to follow, for example: [PSM1, PSM2]
+    registration: ""      # a registration.json for the arms to start from

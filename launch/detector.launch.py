@@ -22,8 +22,14 @@ PARAMETERS = {
     'crop': (None, '[x,y,width,height] of the part of the picture to search'),
     'max_age': (None, 'Seconds from when a frame was sent, after which it is not answered'),
     'rename': (str, 'New names for ids, as in left=PSM2,right=PSM1'),
+    'arms': (None, "The robot's arms to follow, as in [PSM1,PSM2]"),
+    'registration': (str, 'A registration.json for the arms to start from'),
+    'rectified': (bool, 'Whether the pictures are rectified; by default, as the topics are named'),
     'autostart': (bool, 'false: wait for a lifecycle manager'),
     'use_sim_time': (bool, 'Stamp diagnostics from /clock'),
+}
+MONO_PARAMETERS = {
+    'calibration': (str, "With arms: the camera's YAML file, to use in place of camera_info"),
 }
 # Includes are not scoped, so a camera's launch file may have left its own `device` behind.
 CAPTURE_DEVICE = re.compile('[0-9]+|/dev/.*')
@@ -73,4 +79,4 @@ def describe(executable, topics, parameters):
 
 
 def generate_launch_description():
-    return describe('detector_node', TOPICS, PARAMETERS)
+    return describe('detector_node', TOPICS, PARAMETERS | MONO_PARAMETERS)

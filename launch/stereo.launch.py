@@ -12,7 +12,6 @@ TOPICS = {
 PARAMETERS = {
     'left_calibration': (str, "The left eye's YAML file, to use in place of camera_info"),
     'right_calibration': (str, "The right eye's"),
-    'rectified': (bool, 'Whether the pictures are rectified; by default, as the topics are named'),
     'max_skew': (None, "Seconds by which a pair's stamps may differ"),
     'max_wait': (None, 'Seconds that a left frame waits for its right one'),
 }

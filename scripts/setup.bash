@@ -38,7 +38,7 @@ check_system() {
   "$base" -c 'import ensurepip' 2> /dev/null ||
     fail "$base cannot make a virtual environment: sudo apt install python3-venv"
   if [[ $ros != wheels ]]; then
-    for module in cv_bridge diagnostic_msgs sensor_msgs std_srvs vision_msgs visualization_msgs; do
+    for module in cv_bridge diagnostic_msgs sensor_msgs std_srvs tf2_msgs vision_msgs visualization_msgs; do
       "$base" -c "import importlib.util as util; assert util.find_spec('$module')" 2> /dev/null ||
         fail "ROS $ros lacks $module: sudo apt install ros-$ros-${module//_/-}"
     done
@@ -76,16 +76,18 @@ install_libraries() {
 
 build_messages() {
   # rosidl cannot build in a path with a space, so it sees the clone through a scratch folder.
-  local scratch
+  local scratch package
   scratch=$(mktemp -d /tmp/surgtool.XXXXXX)
   trap "rm -rf $scratch" EXIT
   ln -s "$venv" "$scratch/venv"
-  cp -r "$root/scripts/vision_msgs" "$scratch/source"
+  cp -r "$root/scripts" "$scratch/source"
   export AMENT_PREFIX_PATH=$scratch/venv CMAKE_PREFIX_PATH=$scratch/venv PATH=$scratch/venv/bin:$PATH
-  cmake -S "$scratch/source" -B "$scratch/build" -G Ninja -Wno-dev -DBUILD_TESTING=OFF \
-    -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$scratch/venv" \
-    -DPython3_EXECUTABLE="$scratch/venv/bin/python"
-  cmake --build "$scratch/build" --target install
+  for package in vision_msgs tf2_msgs; do
+    cmake -S "$scratch/source/$package" -B "$scratch/$package" -G Ninja -Wno-dev \
+      -DBUILD_TESTING=OFF -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$scratch/venv" \
+      -DPython3_EXECUTABLE="$scratch/venv/bin/python"
+    cmake --build "$scratch/$package" --target install
+  done
 }
 
 # colcon VERB ARGUMENT..., on this package alone.
@@ -139,7 +141,7 @@ set_up() (
   step libraries "$(cksum setup.py scripts/ros-wheels.txt)${SURGTOOL_LIGHT:-}" \
     'installing libraries (some minutes and 3 GB, the first time)' install_libraries
   if [[ $ros == wheels ]]; then
-    step messages "$(cksum scripts/vision_msgs/{CMakeLists.txt,msg/*})" \
+    step messages "$(cksum scripts/messages.cmake scripts/*_msgs/msg/*)" \
       'building the message types' build_messages
   fi
   step package "$(cksum setup.{py,cfg} package.xml; echo launch/*.py config/*)" \

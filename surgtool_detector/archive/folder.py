@@ -13,12 +13,12 @@ from typing import Any
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.files import checksum, set_aside
 from surgtool_detector.data.paths import read_json
-from surgtool_detector.inference.offline import BAG, TABLE, VIDEO
+from surgtool_detector.inference.offline import BAG, POSES, TABLE, VIDEO
 
 log = logging.getLogger(__name__)
 
 SUMMARY, REPORT, RECORD = 'summary.csv', 'report.html', 'predict.json'
-RESULTS = (TABLE, SUMMARY, REPORT, VIDEO, BAG)
+RESULTS = (TABLE, SUMMARY, REPORT, VIDEO, BAG, POSES)
 _SCRATCH = '.predict-'
 _MEDIA = re.compile(r'annotated(\.[0-9]+)?\.mp4|detections_bag(\.[0-9]+)?')
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surgtool_detector.archive.folder import REPORT, RESULTS, SUMMARY, ResultsFolder
 from surgtool_detector.archive.report import write_index, write_report
@@ -24,6 +24,9 @@ from surgtool_detector.inference import offline
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.offline import Predicted, Recording
 
+if TYPE_CHECKING:
+    from surgtool_detector.inference.robot.recordings import Replay
+
 log = logging.getLogger(__name__)
 
 
@@ -37,11 +40,17 @@ class Job:
     bag: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the results depend on, as JSON values. Results with others are not done."""
+    replay: Callable[[Recording, Detector], 'Replay'] | None = None
+    """Opens a recording's poses."""
 
     @property
     def results(self) -> list[str]:
         """The names of the files that it writes for each."""
-        unwanted = {offline.VIDEO: not self.video, offline.BAG: not self.bag}
+        unwanted = {
+            offline.VIDEO: not self.video,
+            offline.BAG: not self.bag,
+            offline.POSES: not self.replay,
+        }
         return [name for name in RESULTS if not unwanted.get(name)]
 
     @cached_property
@@ -125,6 +134,7 @@ def _predict(
                 bag=job.bag,
                 home=out,
                 observe=observe,
+                replay=job.replay(recording, job.detector) if job.replay else None,
             )
             summary.finish()
             record |= {'summary': summary.rows(name), 'warnings': warnings}

@@ -38,3 +38,18 @@ ClassMap = Annotated[
         'OLD= leaves it out.',
     ),
 ]
+PoseTable = Annotated[
+    Path | None,
+    typer.Option(
+        '--kinematics',
+        help="The robot's poses: a CSV of frame or time, arm, x,y,z,qx,qy,qz,qw,jaw.",
+    ),
+]
+Arms = Annotated[
+    Any,  # A list of names or None.
+    typer.Option(
+        parser=lambda text: re.findall(r'[^][,\s]+', text),
+        metavar='PSM1,PSM2',
+        help='The arms whose /ARM/measured_cp a bag holds, or some of those in --kinematics.',
+    ),
+]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from surgtool_detector.core.drawing import add_notes, annotate
 from surgtool_detector.core.files import checksum
@@ -20,9 +20,12 @@ from surgtool_detector.inference.stereo.detector import StereoDetector, StereoRe
 from surgtool_detector.inference.stereo.recordings import StereoRecording
 from surgtool_detector.model.info import weights_path
 
+if TYPE_CHECKING:
+    from surgtool_detector.inference.robot.recordings import Replay
+
 Recording: TypeAlias = Source | StereoRecording
 
-TABLE, VIDEO, BAG = 'detections.csv', 'annotated.mp4', 'detections_bag'
+TABLE, VIDEO, BAG, POSES = 'detections.csv', 'annotated.mp4', 'detections_bag', 'poses.csv'
 
 
 @dataclass(slots=True)
@@ -71,11 +74,13 @@ def predict(
     bag: bool = False,
     home: Path | None = None,
     observe: Callable[[Frame, Result], None] | None = None,
+    replay: 'Replay | None' = None,
 ) -> Predicted:
     """Write `out/detections.csv`, and a video and a bag if asked. None appears before the end.
 
     For a stereo recording they are the left eye's, with positions. `home` is the folder that they
-    will be moved to, if any, and `observe` is shown each frame with its result.
+    will be moved to, if any, and `observe` is shown each frame with its result. With a robot's
+    `replay`, ids are the arms' names, and `poses.csv` is written too.
     """
     source, done, start = eyes_of(recording)[0], Predicted(), perf_counter()
     with ExitStack() as outputs:
@@ -88,7 +93,11 @@ def predict(
             from surgtool_detector.data.bags.writer import bag_writer
 
             arrays = outputs.enter_context(bag_writer(out / BAG))
-        for frame, result in _results(detector, recording):
+        if replay:
+            from surgtool_detector.inference.robot.table import pose_writer
+
+            write_poses = outputs.enter_context(pose_writer(out / POSES))
+        for frame, result in results(detector, recording, replay):
             found = result.detections
             reasons = result.reasons if isinstance(result, StereoResult) else []
             outcomes = [(each, why) for each, why in zip(found, reasons, strict=False) if why]
@@ -100,16 +109,30 @@ def predict(
             if bag:
                 frame_id = frame.frame_id if recording is source else tf_frame(frame.frame_id)
                 arrays.write(found, frame.stamp_ns, frame_id)
+            if replay:
+                write_poses(frame.index, frame.stamp_ns / NANOSECONDS, replay.poses)
             if observe:
                 observe(frame, result)
             done.frames += 1
             done.detections += len(found)
             done.unmeasured.update(why for each, why in outcomes if not each.positions)
+    if replay:
+        replay.warn_of_faults()
+        replay.warn_of_unregistered()
     done.seconds = perf_counter() - start
     return done
 
 
-def _results(detector: Detector, recording: Recording) -> Iterator[tuple[Frame, Result]]:
+def results(
+    detector: Detector, recording: Recording, replay: 'Replay | None' = None
+) -> Iterator[tuple[Frame, Result]]:
+    """Each frame of the left eye, with its result."""
+    for frame, result in _detected(detector, recording):
+        assert detector.region
+        yield frame, replay(frame, result, detector.region) if replay else result
+
+
+def _detected(detector: Detector, recording: Recording) -> Iterator[tuple[Frame, Result]]:
     if isinstance(recording, Source):
         yield from ((frame, detect(detector, frame)) for frame in prefetch(recording.frames()))
         return

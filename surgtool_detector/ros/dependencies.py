@@ -32,7 +32,7 @@ def explain(error: Exception) -> str:
         cure = (
             'install without SURGTOOL_LIGHT; build with `python -m colcon build` (docs/install.md)'
         )
-    elif module in ROS_MODULES:
+    elif module in (*ROS_MODULES, 'tf2_msgs'):
         cure = f'sudo apt install ros-$ROS_DISTRO-{module.replace("_", "-")}'
     else:
         cure = (

@@ -35,6 +35,8 @@ class Pose:
     """Under 1, the wrist and jaws are foreshortened, as when they point away."""
     flare: float = 0.06
     """How much wider the shaft looks for each diameter of its length, as it nears the lens."""
+    jaw_stretch: float = 1.0
+    """The same as `stretch`, for the jaws alone and on top of it."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def draw_instruments(
 def _joints(appearance: Appearance, pose: Pose) -> dict[str, complex]:
     """Work back from the tip through each joint. Points are complex numbers, x + iy."""
     unit, tip = pose.diameter * pose.stretch, complex(*pose.tip)
-    jaw = cmath.rect(appearance.jaw.length * unit, pose.heading + pose.pitch + pose.yaw)
+    length = appearance.jaw.length * unit * pose.jaw_stretch
+    jaw = cmath.rect(length, pose.heading + pose.pitch + pose.yaw)
     hinge, aside = tip - jaw * math.cos(pose.opening / 2), 1j * jaw * math.sin(pose.opening / 2)
     wrist = hinge - cmath.rect(appearance.link.length * unit, pose.heading + pose.pitch)
     shaft = wrist - cmath.rect(2 * pose.diameter, pose.heading)
@@ -120,6 +123,7 @@ def _layout(appearance: Appearance, pose: Pose, reach: float) -> list[_Quad]:
 
     def place(piece: Piece, joint: complex, heading: float, side: int = 1) -> _Quad:
         x = (np.array([0, 1, 1, 0]) * piece.coat.shape[1] / RESOLUTION - MARGIN) * unit
+        x *= pose.jaw_stretch if piece is appearance.jaw else 1.0
         y = np.array([-1, -1, 1, 1]) * MARGIN * pose.diameter * side
         return piece.lit(appearance.mirror, heading), joint + (x + 1j * y) * np.exp(1j * heading)
 

@@ -76,7 +76,7 @@ class StereoScene(Scene):
         self._rays = []
         for eye, turn in enumerate((np.eye(3), aim)):
             k, d, r, p = matrices[eye], lenses[eye], rectifying[eye], rectifying[2 + eye]
-            self.calibrations.append(_calibration(size, k, d, r, p))
+            self.calibrations.append(calibration_fields(size, k, d, r, p))
             view = (p[:, :3], 0 * d, turn.T @ r.T) if rectified else (k, d, turn.T)
             self._rays.append(_rays(size, *view))
 
@@ -164,7 +164,9 @@ def _rays(size: Size, matrix: Any, lens: Any, to_left: Any) -> Floats:
     return (turned[:2] / turned[2]).reshape(2, len(ys), len(xs)).astype(np.float32)
 
 
-def _calibration(size: Size, k: Any, d: Any, r: Any, p: Any) -> dict[str, Any]:
+def calibration_fields(size: Size, k: Any, d: Any, r: Any, p: Any) -> dict[str, Any]:
+    """Return the content of a ROS calibration file."""
+
     def matrix(values: Floats) -> dict[str, Any]:
         rows, cols = np.atleast_2d(values).shape
         return {'rows': rows, 'cols': cols, 'data': values.ravel().tolist()}

@@ -24,7 +24,9 @@ def test_the_version():
     assert surgtool('--version').output == f'surgtool {__version__}\n'
 
 
-@pytest.mark.parametrize('name', ['predict', 'evaluate', 'pick', 'adapt', 'demo', 'play', 'train'])
+@pytest.mark.parametrize(
+    'name', ['predict', 'evaluate', 'pick', 'adapt', 'demo', 'play', 'train', 'register']
+)
 def test_every_command_that_reads_frames_takes_a_crop(name):
     assert 'crop' in [each.name for each in get_command(app).commands[name].params]
 

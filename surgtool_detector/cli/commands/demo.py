@@ -3,31 +3,49 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surgtool_detector.cli.options import Crop, Device, Out, Threshold, Topic, Weights
+from surgtool_detector.cli.options import (
+    Arms,
+    Crop,
+    Device,
+    Out,
+    PoseTable,
+    Threshold,
+    Topic,
+    Weights,
+)
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import Detection
 
 if TYPE_CHECKING:
     from surgtool_detector.ros.tools.demo import Reply
+    from surgtool_detector.synthetic.robot import RobotScene
+
+_SEED, _MOVE_AT = 2, 12.0
 
 
 def demo(
     source: Annotated[
         Path | None,
         typer.Argument(
-            help='A video, an image, a folder or a rosbag. [default: a generated scene]'
+            help='A video, an image, a folder or a rosbag. [default: a generated robot]'
         ),
     ] = None,
     out: Out = Path('runs/demo'),
     topic: Topic = None,
     crop: Crop = None,
-    seconds: Annotated[float, typer.Option(min=0, help="The generated scene's length.")] = 15.0,
+    kinematics: PoseTable = None,
+    arms: Arms = None,
+    calibration: Annotated[
+        Path | None, typer.Option(help="With the robot's poses: the camera's YAML file.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="The generated scene's length.")] = 24.0,
     weights: Weights = None,
     device: Device = 'auto',
     threshold: Threshold = None,
@@ -36,30 +54,47 @@ def demo(
     from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
-    from tempfile import TemporaryDirectory
-
+    from surgtool_detector.data.kinematics import open_kinematics
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.model.info import read_info, weights_path
-    from surgtool_detector.ros.tools.demo import draw, listen, write_scene
+    from surgtool_detector.ros.tools.demo import draw, listen
     from surgtool_detector.ros.tools.harness import running_detector
     from surgtool_detector.ros.tools.program import ending_on_sigterm
+    from surgtool_detector.synthetic.robot import CameraMove, RobotScene
 
     info, video = read_info(weights_path(weights)), out / 'annotated.mp4'
     if source and source.resolve() == video.resolve():
         raise SurgtoolError(f'{source} would be overwritten; give another --out')
     # No controller listens here, so a slow machine shows its latency instead of nothing.
-    parameters = {'weights': weights, 'device': device, 'threshold': threshold, 'max_age': 0}
+    parameters: dict[str, object] = {
+        'weights': weights,
+        'device': device,
+        'threshold': threshold,
+        'max_age': 0,
+    }
     parameters['crop'] = crop
-    with ending_on_sigterm(), TemporaryDirectory() as scratch:
-        opened = open_source(source or write_scene(Path(scratch, 'scene.mp4'), seconds), topic)
+    if not source and (kinematics or arms or calibration):
+        raise SurgtoolError('the generated robot has its own poses and lens: give a SOURCE')
+    with ending_on_sigterm():
+        scene = None if source else RobotScene(_SEED, move=CameraMove(_MOVE_AT))
+        if scene:  # Saved first, since drawing it live would take the node's processor.
+            scene.write(folder := out / 'scene', seconds)
+            kinematics, calibration = folder / 'kinematics.csv', folder / 'left.yaml'
+            print(f'A robot with two arms is in {folder}. At {_MOVE_AT:g} s its endoscope moves')
+        has_robot = bool(kinematics or arms)
+        opened = open_source(source or folder / 'left.mp4', topic, stream=has_robot)
+        poses = open_kinematics(opened, kinematics, arms or ()) if has_robot else None
+        parameters |= {'arms': poses and poses.arms, 'calibration': calibration}
         out.mkdir(parents=True, exist_ok=True)
         print('Starting the node; the first time, it compiles the model', flush=True)
         with running_detector(parameters) as harness:
             print(harness.detector.output.strip(), flush=True)
-            heard = listen(harness, opened, info, _tell)
+            heard = listen(harness, opened, info, _tell, poses)
             if all(each.latency_ms is None for each in heard):
                 raise SurgtoolError(f'no frame was answered: {harness.detector.last_words}')
         _sum_up(heard, len(info.classes))
+        if scene:
+            _compare(heard, scene)
         draw(opened, heard, info.classes, video)
     print(f'Annotated video: {video}')
 
@@ -70,7 +105,20 @@ def _tell(heard: Sequence[Reply]) -> None:
     if answered:
         found = map(_describe, sorted(answered[-1].detections, key=lambda d: d.id))
         line += f'  {answered[-1].latency_ms:5.1f} ms  {"   ".join(found) or "no instrument"}'
-    print(line, flush=True)
+    details = [news for each in heard for news in each.news]
+    details += answered[-1].describe_poses() if answered else []
+    print(line, *details, sep='\n             ', flush=True)
+
+
+def _compare(heard: Sequence[Reply], scene: RobotScene) -> None:
+    for arm in scene.arms:
+        errors = [
+            math.dist(each.poses[arm].xyz, scene.skeleton(arm, each.index / scene.fps).hinge)
+            for each in heard
+            if arm in each.poses
+        ]
+        off = f', a median of {1e3 * statistics.median(errors):.1f} mm off' if errors else ''
+        print(f'/instruments/poses/{arm}: {len(errors)} of {len(heard)} frames{off}')
 
 
 def _describe(d: Detection) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surgtool_detector.cli.options import Crop, Topic
+from surgtool_detector.cli.options import Arms, Crop, PoseTable, Topic
 
 CAMERA_TOPIC = '/endoscope/image_raw'
 
@@ -14,6 +14,8 @@ def play(
     source: Annotated[Path, typer.Argument(help='A video, an image, a folder or a rosbag.')],
     topic: Topic = None,
     crop: Crop = None,
+    kinematics: PoseTable = None,
+    arms: Arms = None,
     to: Annotated[
         str | None,
         typer.Option(
@@ -31,18 +33,23 @@ def play(
         float, typer.Option(min=0, help='The most seconds to wait for a first subscriber.')
     ] = 5.0,
 ) -> None:
-    """Publish a source as a camera would. A bag keeps its headers."""
+    """Publish a source as a camera would, and poses as a robot would. A bag keeps its headers."""
     from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
+    from surgtool_detector.data.kinematics import open_kinematics
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.data.sources.bag import BagSource
     from surgtool_detector.ros.tools import player
     from surgtool_detector.ros.tools.program import ending_on_sigterm
 
-    opened = open_source(source, topic, crop=crop)
+    has_robot = bool(kinematics or arms)
+    opened = open_source(source, topic, stream=has_robot, crop=crop)
+    poses = open_kinematics(opened, kinematics, arms or ()) if has_robot else None
     # With no bag to pick from, --topic can only mean where to publish.
     to = to or (None if isinstance(opened, BagSource) else topic) or CAMERA_TOPIC
     with ending_on_sigterm():
-        sent = player.play(opened, to, rate=rate, loop=loop, reliable=not best_effort, wait=wait)
+        sent = player.play(
+            opened, to, rate=rate, loop=loop, reliable=not best_effort, wait=wait, kinematics=poses
+        )
     print(f'Published {sent} frames on {to}')

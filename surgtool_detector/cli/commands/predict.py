@@ -6,11 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surgtool_detector import __version__
-from surgtool_detector.cli.options import Crop, Device, Out, Threshold, Topic, Weights
+from surgtool_detector.cli.options import (
+    Arms,
+    Crop,
+    Device,
+    Out,
+    PoseTable,
+    Threshold,
+    Topic,
+    Weights,
+)
 from surgtool_detector.core.errors import SurgtoolError
 
 if TYPE_CHECKING:
     from surgtool_detector.inference.offline import Predicted
+    from surgtool_detector.inference.robot.recordings import Replay
 
 Stream = Annotated[
     bool,
@@ -58,35 +68,52 @@ def predict(
     side_by_side: SideBySide = False,
     calibration: Calibrations = None,
     rectified: Rectified = None,
+    kinematics: PoseTable = None,
+    arms: Arms = None,
+    left_calibration: Annotated[
+        Path | None,
+        typer.Option(
+            metavar='LEFT.yaml', help="With one eye and the robot's poses: its calibration."
+        ),
+    ] = None,
     weights: Weights = None,
     device: Device = 'auto',
 ) -> None:
     """Find the instruments in every frame, and write detections.csv, summary.csv and report.html.
 
     Several recordings each get a folder in OUT, and a rerun skips those that are done. With a right
-    eye, the source is the left one, and the table gains each point in metres.
+    eye, the source is the left one, and the table gains each point in metres. With the robot's
+    poses, ids are the arms' names, and poses.csv has each arm's pose in the camera's frame.
     """
     from surgtool_detector.archive.recordings import named_recordings, recordings_in
     from surgtool_detector.archive.run import Job, predict_many, predict_one
     from surgtool_detector.core.files import checksum
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.inference.detector import Detector
-    from surgtool_detector.inference.offline import Recording, weights_named
+    from surgtool_detector.inference.offline import Recording, eyes_of, weights_named
     from surgtool_detector.inference.stereo.calibration import Calibration
     from surgtool_detector.inference.stereo.recordings import open_stereo
     from surgtool_detector.model.info import read_info, weights_path
 
     is_stereo = bool(right or right_topic or side_by_side)
     is_many = len(sources) > 1 or bool(recordings_in(sources[0]))
+    has_robot = bool(kinematics or arms)
+    if kinematics and is_many:
+        raise SurgtoolError("--kinematics holds one recording's poses: give one SOURCE with it")
+    if kinematics and not kinematics.is_file():
+        raise SurgtoolError(f'{kinematics}: no such file')
+    if left_calibration and (is_stereo or not has_robot):
+        raise SurgtoolError('--left-calibration is for one eye, with --kinematics or --arms')
     if side_by_side and (right or right_topic):
         raise SurgtoolError('--side-by-side takes both eyes from SOURCE: give no other right eye')
-    if not is_stereo and (calibration or rectified is not None):
+    if not is_stereo and (calibration or (rectified is not None and not has_robot)):
         raise SurgtoolError(
             'positions need a right eye: give --right, --right-topic or --side-by-side'
         )
     if right and is_many:
         raise SurgtoolError("--right is one recording's right eye: give one SOURCE with it")
-    for file in calibration or ():
+    calibrations = [left_calibration] if left_calibration else calibration or []
+    for file in calibrations:
         Calibration.from_file(file)  # So that a bad one is not blamed on each recording.
 
     def open_recording(path: Path) -> Recording:
@@ -95,6 +122,13 @@ def predict(
         recording = open_stereo(path, right, topic, right_topic, stream)
         recording.calibrate(calibration, rectified)
         return recording
+
+    def open_poses(recording: Recording, detector: Detector) -> 'Replay':
+        from surgtool_detector.data.kinematics import open_kinematics
+        from surgtool_detector.inference.robot.recordings import Replay, left_eye
+
+        poses = open_kinematics(eyes_of(recording)[0], kinematics, arms or ())
+        return Replay(poses, left_eye(recording, left_calibration, rectified), detector.classes)
 
     usual_threshold = read_info(weights_path(weights)).threshold
     settings = {
@@ -105,11 +139,18 @@ def predict(
         'stream': stream,
         'topics': [topic, right_topic],
         'side_by_side': side_by_side,
-        'calibration_sha256': list(map(checksum, calibration or ())),
+        'calibration_sha256': list(map(checksum, calibrations)),
         'rectified': rectified,
+        'arms': arms,
+        'kinematics_sha256': kinematics and checksum(kinematics),
     }
     job = Job(
-        open_recording, lambda: Detector(weights, device, threshold, crop), video, bag, settings
+        open_recording,
+        lambda: Detector(weights, device, threshold, crop),
+        video,
+        bag,
+        settings,
+        open_poses if has_robot else None,
     )
     if not is_many:
         _tell(predict_one(job, sources[0], out), job.detector.device, is_stereo)

@@ -137,11 +137,15 @@ def _read(message: Any) -> _Entry:
     box = (centre.x - half_x, centre.y - half_y, centre.x + half_x, centre.y + half_y)
     if not all(map(isfinite, (*box, score))) or min(half_x, half_y) < 0:
         raise SurgtoolError(f'a detection has the box {box} and the score {score}')
-    pose, position = message.results[0].pose, None
-    if (point := pose.pose.position).z > 0:  # Neither our NaN nor another detector's zeros.
-        covariance = np.reshape(pose.covariance, (6, 6))[:3, :3].tolist()
-        position = Position((point.x, point.y, point.z), tuple(map(tuple, covariance)))
-    return _Entry(message.id, box, results, position)
+    pose = message.results[0].pose
+    measured = pose.pose.position.z > 0  # Neither our NaN nor another detector's zeros.
+    return _Entry(message.id, box, results, read_position(pose) if measured else None)
+
+
+def read_position(pose: Any) -> Position:
+    """The position in a `geometry_msgs/PoseWithCovariance`."""
+    point, covariance = pose.pose.position, np.reshape(pose.covariance, (6, 6))[:3, :3].tolist()
+    return Position((point.x, point.y, point.z), tuple(map(tuple, covariance)))
 
 
 def _or_nan(value: float | None) -> float:

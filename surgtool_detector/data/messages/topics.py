@@ -10,6 +10,9 @@ OVERLAY_TOPIC = 'instruments/overlay'
 MARKERS_TOPIC = 'instruments/markers'
 POINTS_TOPIC = 'instruments/points'
 """Each id has a topic under this."""
+POSES_TOPIC = 'instruments/poses'
+"""Each arm has a topic under this."""
+TF_TOPIC = '/tf'
 RESET_SERVICE = 'instruments/reset'
 
 _LONGEST_TOKEN = 64

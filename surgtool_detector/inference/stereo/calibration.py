@@ -1,7 +1,7 @@
 """ROS calibrations, from `CameraInfo` messages and from YAML files, checked and made into a rig."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,15 +52,20 @@ class Calibration:
             raise SurgtoolError(f'{path}: no such file')
         fields = read_yaml(Path(path))
         with located(path):
-            (width,), (height,) = (_numbers(fields, f'image_{s}', 1) for s in ('width', 'height'))
-            return cls(
-                (round(width), round(height)),
-                str(fields.get('distortion_model', 'plumb_bob')),
-                _numbers(fields, 'distortion_coefficients'),
-                _numbers(fields, 'camera_matrix', 9),
-                _numbers(fields, 'rectification_matrix', 9),
-                _numbers(fields, 'projection_matrix', 12),
-            )
+            return cls.from_fields(fields)
+
+    @classmethod
+    def from_fields(cls, fields: Any) -> 'Calibration':
+        """Read the content of such a file."""
+        (width,), (height,) = (_numbers(fields, f'image_{s}', 1) for s in ('width', 'height'))
+        return cls(
+            (round(width), round(height)),
+            str(fields.get('distortion_model', 'plumb_bob')),
+            _numbers(fields, 'distortion_coefficients'),
+            _numbers(fields, 'camera_matrix', 9),
+            _numbers(fields, 'rectification_matrix', 9),
+            _numbers(fields, 'projection_matrix', 12),
+        )
 
 
 def make_rig(left: Calibration, right: Calibration, rectified: bool = False) -> Rig:
@@ -90,16 +95,22 @@ def make_rig(left: Calibration, right: Calibration, rectified: bool = False) -> 
     return Rig(left_eye, right_eye, baseline, np.reshape(left.r, (3, 3)).T)
 
 
+def make_eye(calibration: Calibration, rectified: bool = False) -> Eye:
+    """One camera alone, with rays in its own optical frame."""
+    eye = _eye(calibration, rectified)
+    return replace(eye, rotation=np.reshape(calibration.r, (3, 3)).T @ eye.rotation)
+
+
 def info_topic(image_topic: str) -> str:
     """The `camera_info` that belongs to an image topic, by image_transport's rule."""
     return re.sub('[^/]*$', 'camera_info', image_topic.removesuffix('/compressed'), count=1)
 
 
-def are_rectified(left: str, right: str) -> bool:
-    """Whether two image topics are named as rectified ones are, such as `image_rect_color`."""
-    named = {bool(re.search('(^|[/_])rect(ified)?($|[/_])', topic)) for topic in (left, right)}
+def are_rectified(*topics: str) -> bool:
+    """Whether image topics are named as rectified ones are, such as `image_rect_color`."""
+    named = {bool(re.search('(^|[/_])rect(ified)?($|[/_])', topic)) for topic in topics}
     if len(named) > 1:
-        raise SurgtoolError(f'only one of {left} and {right} is rectified: use two of a kind')
+        raise SurgtoolError(f'only one of {" and ".join(topics)} is rectified: use two of a kind')
     return named.pop()
 
 

@@ -49,7 +49,9 @@ class StereoRecording:
         eyes = self.left, self.right
         if rectified is None:
             rectified = are_rectified(*(e.topic if isinstance(e, BagSource) else '' for e in eyes))
-        left, right = map(Calibration.from_file, files) if files else map(_recorded, eyes)
+        left, right = (
+            map(Calibration.from_file, files) if files else map(recorded_calibration, eyes)
+        )
         with located(' and '.join(map(str, files)) if files else self.left.path):
             self.rig = make_rig(left, right, rectified)
         first = next(self.left.frames())
@@ -95,7 +97,7 @@ def open_stereo(
     return StereoRecording(left, other)
 
 
-def _recorded(source: Source | None) -> Calibration:
+def recorded_calibration(source: Source | None) -> Calibration:
     """The first `camera_info` beside a bag's image topic."""
     cure = 'give --calibration LEFT.yaml RIGHT.yaml'
     if not isinstance(source, BagSource):

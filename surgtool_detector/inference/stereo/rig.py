@@ -5,7 +5,8 @@ The two rays to a point have the same y, and their x differ by the disparity: ba
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -69,6 +70,11 @@ class Rig:
     """In metres."""
     to_camera: Floats
     """The rotation from the rectified frame to the left camera's own."""
+
+    @cached_property
+    def left_optical(self) -> Eye:
+        """The left eye, with rays in its own optical frame."""
+        return replace(self.left, rotation=self.to_camera @ self.left.rotation)
 
     def check_sizes(self, left: Picture, right: Picture) -> None:
         """Refuse pictures that the calibration was not made for."""

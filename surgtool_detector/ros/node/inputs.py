@@ -13,10 +13,15 @@ from surgtool_detector.data.messages.detections import tf_frame
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.stereo.calibration import Calibration
 from surgtool_detector.inference.stereo.detector import UNCALIBRATED, UNPAIRED, StereoDetector
+from surgtool_detector.inference.stereo.rig import Eye
 from surgtool_detector.ros.node.camera import Arrival, Camera
 from surgtool_detector.ros.node.health import EventCounter, Status, stereo_problems
 from surgtool_detector.ros.node.parameters import Parameters
 from surgtool_detector.ros.node.stereo import Calibrations, Pairing
+
+
+def _read(*files: str) -> list[Calibration]:
+    return [Calibration.from_file(Path(each).expanduser()) for each in files if each]
 
 
 class MonoInput:
@@ -25,9 +30,19 @@ class MonoInput:
     def __init__(self, detector: Detector, parameters: Parameters) -> None:
         self._detector, self._parameters = detector, parameters
         self.cameras: list[Camera] = []
+        self._files = _read(parameters.settings.calibration)
+        self._infos: Calibrations | None = None
+
+    @property
+    def eye(self) -> Eye | None:
+        """The calibration of the left or only eye."""
+        return self._infos.eye if self._infos else None
 
     def open(self, node: Node, deliver: Callable[[Arrival], None], stack: ExitStack) -> None:
         """Subscribe, until `stack` is closed."""
+        if self._parameters.settings.arms:
+            infos = Calibrations(node, self._parameters.settings.rectified, self._files, [''])
+            self._infos = stack.enter_context(closing(infos))
         self._subscribe(node, {'image': deliver}, stack)
 
     def reset(self) -> None:
@@ -62,13 +77,14 @@ class MonoInput:
 class StereoInput(MonoInput):
     """The frames on `left/image`, each with its partner on `right/image` or in its right half."""
 
+    _infos: Calibrations
+
     def __init__(self, detector: Detector, parameters: Parameters) -> None:
         super().__init__(detector, parameters)
         given = parameters.settings
-        files = list(filter(None, (given.left_calibration, given.right_calibration)))
-        if len(files) == 1:
+        if bool(given.left_calibration) != bool(given.right_calibration):
             raise SurgtoolError('give both left_calibration and right_calibration, or neither')
-        self._files = [Calibration.from_file(Path(each).expanduser()) for each in files]
+        self._files = _read(given.left_calibration, given.right_calibration)
         self._stereo, self._events = StereoDetector(detector=detector), EventCounter()
 
     def open(self, node: Node, deliver: Callable[[Arrival], None], stack: ExitStack) -> None:

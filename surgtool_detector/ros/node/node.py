@@ -15,7 +15,7 @@ from surgtool_detector.ros.dependencies import explain
 from surgtool_detector.ros.node.camera import steady_timer
 from surgtool_detector.ros.node.diagnostics import Diagnostics
 from surgtool_detector.ros.node.health import Problem, Status
-from surgtool_detector.ros.node.parameters import SPECS, STEREO_SPECS, Parameters
+from surgtool_detector.ros.node.parameters import MONO_SPECS, SPECS, STEREO_SPECS, Parameters
 from surgtool_detector.ros.node.pipeline import Pipeline
 from surgtool_detector.ros.transport import release_memory
 
@@ -32,7 +32,7 @@ class DetectorNode(LifecycleNode):
         self._state, self._refusal = 'unconfigured', ''
         self._pipeline: Pipeline | None = None
         self._diagnostics = Diagnostics(self)
-        self.parameters = Parameters(self, SPECS | STEREO_SPECS if stereo else SPECS)
+        self.parameters = Parameters(self, SPECS | (STEREO_SPECS if stereo else MONO_SPECS))
         self.create_service(Trigger, RESET_SERVICE, self._reset)
         steady_timer(self, 1.0, self._report)
         for service in self.services:

@@ -42,11 +42,11 @@ class Outputs:
         self._enabled = False
         self._publishers: list[Publisher] = []
         self._builders = array_topics(info.keypoints)
-        self._arrays = {topic: self._advertise(Detection2DArray, topic) for topic in self._builders}
+        self._arrays = {topic: self.advertise(Detection2DArray, topic) for topic in self._builders}
         self._recycled: dict[str, Detection2DArray] = {}
         self._markers: Publisher | None = None
-        self._heatmaps = [self._advertise(Image, t) for t in topics.heatmap_topics(info.classes)]
-        self._overlay = self._advertise(Image, topics.OVERLAY_TOPIC)
+        self._heatmaps = [self.advertise(Image, t) for t in topics.heatmap_topics(info.classes)]
+        self._overlay = self.advertise(Image, topics.OVERLAY_TOPIC)
         self._points: dict[str, Publisher] = {}
         self._tokens: list[str] = []
         # Drawing can take longer than the model, and a viewer must not hold up a controller.
@@ -54,7 +54,7 @@ class Outputs:
 
     def advertise_positions(self, ids: Iterable[str]) -> None:
         """Add markers, and a point topic for each of `ids`. Others get one when first measured."""
-        self._markers = self._advertise(MarkerArray, topics.MARKERS_TOPIC)
+        self._markers = self.advertise(MarkerArray, topics.MARKERS_TOPIC)
         for name in ids:
             self._point_publisher(name)
 
@@ -78,32 +78,32 @@ class Outputs:
                 point = PointStamped(
                     header=header, point=point_message(each.position, message_type)
                 )
-                self._send(self._point_publisher(each.id), point, is_fresh)
+                self.send(self._point_publisher(each.id), point, is_fresh)
         for topic, publisher in self._arrays.items():
-            if topic != topics.DETECTIONS_TOPIC and self._wanted(publisher):
+            if topic != topics.DETECTIONS_TOPIC and self.wanted(publisher):
                 self._send_array(topic, answer)
-        if self._markers and self._wanted(self._markers):
+        if self._markers and self.wanted(self._markers):
             markers = markers_message(result.detections, header, message_type)
-            self._send(self._markers, markers, is_fresh)
+            self.send(self._markers, markers, is_fresh)
         for publisher, heatmap in zip(self._heatmaps, result.heatmaps, strict=True):
-            if self._wanted(publisher):
+            if self.wanted(publisher):
                 levels = cv2.convertScaleAbs(heatmap, alpha=255)
-                self._send(publisher, image_message(levels, 'mono8', header), is_fresh)
-        if self._wanted(self._overlay):
+                self.send(publisher, image_message(levels, 'mono8', header), is_fresh)
+        if self.wanted(self._overlay):
             self._painter.offer(answer)
 
-    def _advertise(self, kind: type, topic: str) -> Publisher:
-        self._publishers.append(self._node.create_publisher(kind, topic, 1))
+    def advertise(self, kind: type, topic: str, depth: int = 1) -> Publisher:
+        self._publishers.append(self._node.create_publisher(kind, topic, depth))
         return self._publishers[-1]
 
     def _point_publisher(self, name: str) -> Publisher:
         if name not in self._points:
             self._tokens.append(topics.topic_tokens([*self._tokens, name])[-1])
             topic = f'{topics.POINTS_TOPIC}/{self._tokens[-1]}'
-            self._points[name] = self._advertise(PointStamped, topic)
+            self._points[name] = self.advertise(PointStamped, topic)
         return self._points[name]
 
-    def _wanted(self, publisher: Publisher) -> bool:
+    def wanted(self, publisher: Publisher) -> bool:
         with self._lock:
             return self._enabled and publisher.get_subscription_count() > 0
 
@@ -111,9 +111,9 @@ class Outputs:
         self._recycled[topic] = array = self._builders[topic](
             answer.result.detections, answer.header, message_type, self._recycled.get(topic)
         )
-        return self._send(self._arrays[topic], array, answer.is_fresh)
+        return self.send(self._arrays[topic], array, answer.is_fresh)
 
-    def _send(self, publisher: Publisher, message: Any, is_fresh: Callable[[], bool]) -> bool:
+    def send(self, publisher: Publisher, message: Any, is_fresh: Callable[[], bool]) -> bool:
         """Publish `message` unless it is late, and return whether it was in time."""
         with self._overlay_lock if publisher is self._overlay else self._lock:
             in_time = is_fresh()
@@ -125,6 +125,6 @@ class Outputs:
         header, rgb, result, is_fresh = answer
         began = time.thread_time()
         picture = annotate(rgb, result.detections, result.heatmaps, self._classes)
-        self._send(self._overlay, image_message(picture, 'rgb8', header), is_fresh)
+        self.send(self._overlay, image_message(picture, 'rgb8', header), is_fresh)
         # Rest, so that large overlays skip frames instead of taking the model's processor.
         time.sleep(min(3 * (time.thread_time() - began), 0.1))

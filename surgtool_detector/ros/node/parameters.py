@@ -12,6 +12,7 @@ from rclpy.parameter import Parameter
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import MAX_SIDE
+from surgtool_detector.inference.robot.names import check_arms
 from surgtool_detector.inference.stereo.pairing import MAX_SKEW
 from surgtool_detector.ros.node.renaming import check_renaming, parse_renaming
 
@@ -34,6 +35,9 @@ class NodeSettings:
     crop: tuple[int, int, int, int] | None
     max_age: float
     rename: dict[str, str]
+    arms: list[str]
+    registration: str
+    calibration: str = ''
     rectified: bool | None = None
     max_skew: float = MAX_SKEW
     max_wait: float = 0.05
@@ -48,6 +52,12 @@ def _crop(value: Sequence[int]) -> tuple[int, ...] | None:
         if all(value[2:]):
             return tuple(value)
     raise SurgtoolError(f'crop must be [x, y, width, height] in whole pixels, not {list(value)}')
+
+
+def _arms(value: Sequence[str]) -> list[str]:
+    arms = [str(name) for name in value if name != '']
+    check_arms(arms)
+    return arms
 
 
 @dataclass(frozen=True)
@@ -114,13 +124,19 @@ SPECS = {
     'rename': Spec(
         '', str, 'New names for ids, as in left=PSM2,right=PSM1.', parse_renaming, live=True
     ),
+    # ROS has no empty list of text.
+    'arms': Spec([''], list, "The robot's arms to follow, as in [PSM1, PSM2].", _arms),
+    'registration': Spec('', str, 'A registration.json for the arms to start from.'),
+    'rectified': Spec(
+        None, bool, 'Whether the pictures are rectified. If unset, as their topics say.'
+    ),
+}
+MONO_SPECS = {
+    'calibration': Spec('', str, "With arms: the camera's YAML file, in place of camera_info."),
 }
 STEREO_SPECS = {
     'left_calibration': Spec('', str, "The left eye's YAML file, to use in place of camera_info."),
     'right_calibration': Spec('', str, "The right eye's."),
-    'rectified': Spec(
-        None, bool, 'Whether the pictures are rectified. If unset, as their topics say.'
-    ),
     'max_skew': Spec(
         MAX_SKEW, float, "Seconds by which a pair's stamps may differ.", limits=(0.0, 1.0)
     ),
@@ -131,6 +147,15 @@ STEREO_SPECS = {
         limits=(0.0, 3600.0),
     ),
 }
+
+
+def _check_ids(settings: NodeSettings, classes: Sequence[str]) -> None:
+    check_renaming(settings.rename, classes)
+    check_arms(settings.arms, classes)
+    if both := [name for name in settings.arms if name in settings.rename.values()]:
+        raise SurgtoolError(f'rename: {both[0]} is in arms, and so is named by its motion alone')
+    if settings.registration and not settings.arms:
+        raise SurgtoolError('registration needs arms, as in arms:=[PSM1,PSM2]')
 
 
 class Parameters:
@@ -156,7 +181,7 @@ class Parameters:
 
     def bind(self, classes: Sequence[str], threshold: float) -> None:
         """Fit the parameters to a model that has loaded, and hold those that it was built with."""
-        check_renaming(self.settings.rename, classes)
+        _check_ids(self.settings, classes)
         self._classes = classes
         if self.settings.threshold is None:
             # Show the threshold in force, though the next model may bring another.
@@ -182,7 +207,7 @@ class Parameters:
         }
         settings = replace(self.settings, **changes)
         if self._classes is not None:
-            check_renaming(settings.rename, self._classes)
+            _check_ids(settings, self._classes)
             for name, value in changes.items():
                 if not specs[name].live and value != getattr(self.settings, name):
                     raise SurgtoolError(f'{name} can be set only while the node is unconfigured')

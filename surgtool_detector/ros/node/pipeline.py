@@ -6,9 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rclpy.node import Node
 
+from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.geometry import size_of
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.ros.dependencies import explain
 from surgtool_detector.ros.node.camera import Arrival
@@ -17,6 +20,9 @@ from surgtool_detector.ros.node.inputs import MonoInput, StereoInput
 from surgtool_detector.ros.node.outputs import Answer, Outputs
 from surgtool_detector.ros.node.parameters import Parameters
 from surgtool_detector.ros.node.worker import Worker
+
+if TYPE_CHECKING:
+    from surgtool_detector.ros.node.robot import RobotStage
 
 LINGER = 0.02
 """Seconds that the executor gives way to the model. Its own chores would delay it by 0.4 ms."""
@@ -41,9 +47,12 @@ class Pipeline:
             if stereo:
                 names = parameters.settings.rename
                 ids = [*(names.get(each, each) for each in detector.classes), *names.values()]
-                self._outputs.advertise_positions(ids)
+                self._outputs.advertise_positions([*ids, *parameters.settings.arms])
+            self._robot = self._load_robot()
         except Exception:
             self._worker.stop(timeout=0.1)
+            if hasattr(self, '_outputs'):
+                self._outputs.close()
             parameters.unbind()
             raise
         node.get_logger().info(
@@ -65,6 +74,8 @@ class Pipeline:
     def close(self) -> None:
         self.stop()
         self._worker.stop()
+        if self._robot:
+            self._robot.close()
         self._outputs.close()
         self._parameters.unbind()
 
@@ -73,6 +84,8 @@ class Pipeline:
         for camera in self._input.cameras:
             camera.freshness.reset()
         self._worker.call(self._input.reset)
+        if self._robot:
+            self._worker.call(self._robot.reset)
 
     def statuses(self) -> list[Status]:
         window, roll = self._events.take(), self._detector.roll
@@ -87,7 +100,8 @@ class Pipeline:
         }
         max_age = self._parameters.settings.max_age
         problems = model_problems(window, self._failure, self._worker.busy_for, max_age)
-        return [*self._input.statuses(), Status('model', problems + roll_problems(roll), values)]
+        model = Status('model', problems + roll_problems(roll), values)
+        return [*self._input.statuses(), model, *(self._robot.statuses() if self._robot else ())]
 
     def _load(self, while_loading: Callable[[], None]) -> Detector:
         given = self._parameters.settings
@@ -103,6 +117,15 @@ class Pipeline:
             if seconds == 5:
                 self._node.get_logger().info('compiling the model; later starts are quicker')
         return loading.result()
+
+    def _load_robot(self) -> 'RobotStage | None':
+        if not self._parameters.settings.arms:
+            return None
+        if not self._detector.info.keypoints:
+            raise SurgtoolError('arms are followed by points, and this model has none')
+        from surgtool_detector.ros.node.robot import RobotStage
+
+        return RobotStage(self._node, self._parameters.settings, self._outputs)
 
     def _offer(self, arrival: Arrival) -> None:
         if self._worker.offer(arrival, LINGER):
@@ -123,15 +146,22 @@ class Pipeline:
         if (rgb := arrival.decode(self._detector.crop)) is None:
             return True
         result, self._failure = self._input.detect(rgb, arrival), ''
+        if (robot := self._robot) and (region := self._detector.region):
+            result = robot.name(result, arrival.stamp, self._input.eye, size_of(rgb), region)
         if names := settings.rename:
             renamed = [replace(each, id=names.get(each.id, each.id)) for each in result.detections]
             result = replace(result, detections=renamed)
         answer = Answer(self._input.header(arrival), rgb, result, arrival.is_fresh)
         self._events.add('inferred', model=time.monotonic() - began)
-        if not self._outputs.publish_boxes(answer):
-            return False
+        in_time = self._outputs.publish_boxes(answer)
         latency = time.monotonic() - arrival.time
-        self._outputs.publish_extras(answer)
+        if in_time:
+            self._outputs.publish_extras(answer)
+        if robot:
+            robot.publish(answer)
+            robot.learn()
+        if not in_time:
+            return False
         self._events.add('answered', latency=latency)
         if (framing := self._input.describe_framing()) != self._framing:
             self._framing = framing

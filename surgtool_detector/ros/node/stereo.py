@@ -14,14 +14,15 @@ from surgtool_detector.inference.stereo.calibration import (
     Calibration,
     are_rectified,
     info_topic,
+    make_eye,
     make_rig,
 )
 from surgtool_detector.inference.stereo.pairing import Pairer, Pairs
-from surgtool_detector.inference.stereo.rig import Rig
+from surgtool_detector.inference.stereo.rig import Eye, Rig
 from surgtool_detector.ros.node.camera import LOOK_EVERY, Arrival, steady_timer
 from surgtool_detector.ros.node.health import FILES_CURE, SILENCE, Problem
 
-EYES = ('left', 'right')
+EYES = ('left/', 'right/')
 _TICK = 0.005
 """Seconds between looks at a left frame that is waiting."""
 _GONE_AFTER = 3
@@ -66,22 +67,32 @@ class Pairing:
 
 
 class Calibrations:
-    """Both eyes' `files`, or else their `camera_info`. `rig` is the newest, if that is usable."""
+    """The eyes' `files`, or else their `camera_info`. `eyes` are their topics' prefixes.
 
-    def __init__(self, node: Node, rectified: bool | None, files: Sequence[Calibration]) -> None:
-        images = [node.resolve_topic_name(f'{eye}/image') for eye in EYES]
+    `eye` is the newest of the left or only eye, and `rig` that of a pair, if they are usable.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        rectified: bool | None,
+        files: Sequence[Calibration],
+        eyes: Sequence[str] = EYES,
+    ) -> None:
+        images = [node.resolve_topic_name(f'{eye}image') for eye in eyes]
         self.rig: Rig | None = None
+        self.eye: Eye | None = None
         self._node, self._images, self._rectified = node, images, rectified
-        self._topics = [_topic(node, *each) for each in zip(EYES, images, strict=True)]
+        self._topics = [_topic(node, *each) for each in zip(eyes, images, strict=True)]
         self._heard = dict(enumerate(files))
         self._fault = ''
         self._began = time.monotonic()
         if files:
-            with located('left_calibration and right_calibration'):
-                self.rig = self._make_rig()
+            with located(' and '.join(f'{eye}calibration'.replace('/', '_') for eye in eyes)):
+                self._adopt()
         # Best effort hears every publisher. Only a latching one's past needs more.
         live = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        unknown = () if files else (0, 1)
+        unknown = () if files else range(len(eyes))
         self._subscriptions = {(eye, False): self._subscribe(eye, live) for eye in unknown}
         self._timer = steady_timer(node, LOOK_EVERY, self._find_latched)
 
@@ -102,9 +113,13 @@ class Calibrations:
         text = f'{self._fault}; or {FILES_CURE}'
         return [Problem('calibration', text, severe=True)] if self._fault else []
 
-    def _make_rig(self) -> Rig:
+    def _adopt(self) -> None:
         rectified = are_rectified(*self._images) if self._rectified is None else self._rectified
-        return make_rig(self._heard[0], self._heard[1], rectified)
+        if len(self._heard) == 1:
+            self.eye = make_eye(self._heard[0], rectified)
+        else:
+            self.rig = make_rig(self._heard[0], self._heard[1], rectified)
+            self.eye = self.rig.left_optical
 
     def _subscribe(self, eye: int, qos: QoSProfile) -> Subscription:
         return self._node.create_subscription(
@@ -125,16 +140,17 @@ class Calibrations:
         if self._heard.get(eye) == calibration:
             return
         self._heard[eye] = calibration
-        if len(self._heard) < len(EYES):
+        if len(self._heard) < len(self._topics):
             return
         try:
-            self.rig, self._fault = self._make_rig(), ''
+            self._adopt()
+            self._fault = ''
         except SurgtoolError as error:
-            self.rig, self._fault = None, str(error)
+            self.rig, self.eye, self._fault = None, None, str(error)
 
 
 def _topic(node: Node, eye: str, image: str) -> str:
     """The eye's `camera_info` if that is remapped, or else the one beside its images."""
-    name = f'{eye}/camera_info'
+    name = f'{eye}camera_info'
     remapped = node.resolve_topic_name(name) != node.resolve_topic_name(name, only_expand=True)
     return node.resolve_topic_name(name if remapped else info_topic(image))

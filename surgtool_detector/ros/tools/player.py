@@ -16,10 +16,12 @@ from sensor_msgs.msg import CompressedImage, Image
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import Picture
+from surgtool_detector.data.kinematics import Kinematics
 from surgtool_detector.data.messages.detections import make_header
 from surgtool_detector.data.sources import Frame, Source
 from surgtool_detector.data.sources.bag import BagSource
 from surgtool_detector.ros.conversions import image_message, message_type
+from surgtool_detector.ros.tools.pose_player import PosePlayer
 from surgtool_detector.ros.tools.session import background_node
 
 Item = TypeVar('Item')
@@ -79,7 +81,14 @@ class Player:
 
 
 def play(
-    source: Source, topic: str, *, rate: float | None, loop: bool, reliable: bool, wait: float
+    source: Source,
+    topic: str,
+    *,
+    rate: float | None,
+    loop: bool,
+    reliable: bool,
+    wait: float,
+    kinematics: Kinematics | None = None,
 ) -> int:
     """Publish a source and return how many frames that was. Only a bag's keep their stamps."""
     keep_stamps = isinstance(source, BagSource)
@@ -89,11 +98,16 @@ def play(
     sent = 0
     with background_node('surgtool_player') as node:
         player = Player(node, topic, reliable)
+        speed = (rate or source.fps) / source.fps
+        poses = PosePlayer(node, kinematics, speed) if kinematics else None
         player.wait_until_heard(wait)
         messages = ((frame, player.message(frame.rgb)) for frame in frames)
         total = None if loop else source.count
         for frame, message in progress(paced(messages, rate or source.fps), 'Playing', total):
-            player.send(message, frame.frame_id, frame.stamp_ns if keep_stamps else None)
+            stamp = frame.stamp_ns if keep_stamps else time.time_ns()
+            if poses:
+                poses.send(frame, None if keep_stamps else stamp)
+            player.send(message, frame.frame_id, stamp)
             sent += 1
         player.flush()
     return sent

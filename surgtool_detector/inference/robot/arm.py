@@ -1,0 +1,200 @@
+"""One arm: its poses, the instrument that carries its name, and whether its fit still holds."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from surgtool_detector.core.records import Detection
+from surgtool_detector.inference.robot.camera import SIGHTING, Camera, Sighting
+from surgtool_detector.inference.robot.correction import ArmPose, Correction, Expectation
+from surgtool_detector.inference.robot.history import Log, PoseHistory
+from surgtool_detector.inference.robot.keyframes import NO_KEYFRAMES
+from surgtool_detector.inference.robot.learning import ArmRecord, Finding
+from surgtool_detector.inference.robot.monitor import HIGH_LEVEL, LOW_LEVEL, Monitor
+from surgtool_detector.inference.robot.registration import Registration
+
+UNNAMED = 'no instrument has clearly moved with it yet: move it in view, unlike the other arms'
+MOVED = (
+    'its instrument is not where the registration puts it, so the endoscope or its base has '
+    'moved: move it in view to register it again'
+)
+UNCONFIRMED = 'waiting to see its instrument where the registration puts it'
+
+FOLLOW_RADIUS = 0.008
+ADOPT_RADIUS = 0.002
+"""Metres from the prediction, plus three sigmas, within which a name is kept or given."""
+_CONFIRMING_SURPRISE = 3.0
+_WAITS = 0.15, 1.0
+"""Seconds for which another id must fit: usually, and where there is a reason for doubt."""
+_LONGEST_GAP = 0.3
+"""Seconds unseen, after which an id may have passed to another instrument."""
+_MAX_SWERVE = math.radians(75)
+_SHAFT_MEMORY = 3.0
+"""A shaft pivots in its port, so within these seconds it cannot turn that far in the picture."""
+_VAGUEST = 0.005
+"""The sigma of a prediction, in metres, that is too vague to recognise an instrument by."""
+
+
+class Arm:
+    def __init__(self) -> None:
+        self.poses = PoseHistory()
+        self.pose_problem = ''
+        self.expected: Expectation | None = None
+        self._frame = ''
+        self.epoch = 0
+        """Counts the times that what was learnt became void."""
+        self.moves = 0
+        """How often a new fit has replaced one that no longer held."""
+        self.keyframes: np.ndarray = NO_KEYFRAMES
+        self.restart(None)
+
+    def restart(self, registration: Registration | None, doubt: str = UNCONFIRMED) -> None:
+        """Forget the name. A sound `registration` is used again once the instrument fits it."""
+        sound = registration and not registration.problem
+        self._correction = Correction(registration) if registration and sound else None
+        self.id, self.expected = '', None
+        self._others: Collection[str] = ()
+        self._candidate, self._shaft = ('', -math.inf, -math.inf), (math.nan, -math.inf)
+        self.seen_at = self.fitted_at = self._own_at = -math.inf
+        self.distrust(doubt if sound or doubt == MOVED else UNNAMED)
+
+    def distrust(self, doubt: str) -> None:
+        """Withhold the registration until it is seen to hold, or a new one has been fitted."""
+        self.doubt, self.monitor = (
+            doubt,
+            Monitor((HIGH_LEVEL + LOW_LEVEL) / 2 if doubt == MOVED else LOW_LEVEL),
+        )
+        self._earlier = self.keyframes if self._correction else NO_KEYFRAMES
+        self.keyframes, self.sightings = NO_KEYFRAMES, Log(SIGHTING, 300)
+        self.epoch += 1
+
+    @property
+    def registration(self) -> Registration | None:
+        return self._correction.registration if self._correction else None
+
+    @property
+    def problem(self) -> str:
+        """Why the arm has no transform and no pose at present, if it has none."""
+        return self.pose_problem or self.fit_problem
+
+    @property
+    def fit_problem(self) -> str:
+        return self.doubt or (self.registration.problem if self.registration else '')
+
+    def in_view(self, stamp: float) -> bool:
+        return stamp - self.seen_at <= _LONGEST_GAP
+
+    def predict(self, stamp: float) -> None:
+        """Set `expected` for the frame at `stamp`, or to None if nothing can be expected."""
+        if self.poses.frame != self._frame:
+            if self._frame:
+                self.restart(None)
+            self._frame = self.poses.frame
+        self.pose_problem, self.expected = self.poses.problem(stamp), None
+        if self._correction and not self.pose_problem:
+            pose = self.poses.trajectory.at(stamp - self._correction.registration.lag)
+            self.expected = self._correction.predict(pose) if pose else None
+
+    def distance(self, detection: Detection, sighting: Sighting, camera: Camera) -> float:
+        """Return the metres across the view between an instrument and the prediction."""
+        assert self.expected
+        rays, scale, *_ = self.expected
+        gaps = [gap for gap in map(math.dist, sighting.rays, rays) if not math.isnan(gap)]
+        if gaps:
+            direction, since = self._shaft
+            swerve = abs(math.remainder(sighting.shaft - direction, math.tau))
+            other = swerve > _MAX_SWERVE and sighting.time - since < _SHAFT_MEMORY
+            return sum(gaps) / len(gaps) / scale + other * 2 * FOLLOW_RADIUS
+        corners = camera.eye.rays([detection.box[:2], detection.box[2:]])
+        middle, slack = corners.mean(0).tolist(), math.dist(*corners.tolist()) / 4
+        return max(math.dist(middle, rays[0]) - slack, 0.0) / scale
+
+    def keeps(self, distance: float, stamp: float) -> bool:
+        """Whether the instrument with this arm's `id`, at `distance`, is still this arm."""
+        assert self.expected
+        radius = FOLLOW_RADIUS if self.in_view(stamp) else ADOPT_RADIUS
+        return distance < radius + 3 * min(self.expected.sigma, _VAGUEST)
+
+    def is_startled_by(self, sighting: Sighting) -> bool:
+        assert self._correction
+        return self._correction.surprise(sighting) > _CONFIRMING_SURPRISE
+
+    def adopts(self, id: str, distance: float, sighting: Sighting) -> bool:
+        """Whether the nearest instrument has now been where the arm is for long enough."""
+        assert self.expected and self._correction
+        sigma, now, (candidate, since, last) = self.expected.sigma, sighting.time, self._candidate
+        fits = sigma < _VAGUEST and distance < ADOPT_RADIUS + 3 * sigma
+        if not fits or not self._correction.surprise(sighting) < _CONFIRMING_SURPRISE:
+            self._candidate = '', now, now
+            return False
+        since = since if candidate == id and now - last <= _LONGEST_GAP else now
+        self._candidate = id, since, now
+        return now - since >= _WAITS[bool(self.doubt) or id in self._others]
+
+    def observe(self, id: str, sighting: Sighting, ids: Collection[str], elapsed: float) -> None:
+        """Learn from the arm's own instrument. `ids` are all those in the frame."""
+        assert self._correction and self.expected
+        self.id, self._others = id, set(ids) - {id}
+        self.seen_at = self._own_at = sighting.time
+        if not math.isnan(sighting.shaft):
+            self._shaft = sighting.shaft, sighting.time
+        if math.isnan(surprise := self._correction.surprise(sighting)):
+            return
+        self._correction.update(sighting)
+        fits = self.monitor.judge(self.expected, surprise, self._correction.offset, elapsed)
+        if fits or self.doubt:
+            self.sightings.append(sighting)
+        if fits and self.monitor.holds:
+            self.fitted_at = sighting.time
+            if self.doubt:
+                self._trust(still_holds=True)
+
+    def _trust(self, still_holds: bool) -> None:
+        self.moves += self.doubt == MOVED and not still_holds
+        if still_holds:
+            self.keyframes = np.concatenate([self._earlier, self.keyframes])
+        self.doubt, self.monitor, self._earlier = '', Monitor(), NO_KEYFRAMES
+        self.epoch += 1
+
+    def miss(self, unnamed: Collection[str], camera: Camera, stamp: float, elapsed: float) -> None:
+        """Note a frame without the arm's instrument, in which those with `unnamed` ids are."""
+        if self.doubt or not self.expected:
+            return
+        rays, scale, *_ = self.expected
+        strayed = self.id in unnamed and stamp - self._own_at <= _LONGEST_GAP
+        self._own_at = stamp if strayed else self._own_at
+        newcomer = any(id not in self._others for id in unnamed)
+        if strayed or (newcomer and camera.has_in_view(rays[0], FOLLOW_RADIUS * scale)):
+            self.monitor.against(elapsed)
+
+    def pose(self, stamp: float) -> ArmPose | None:
+        """Return the corrected pose at `stamp` on the robot's clock, if there is a sound one."""
+        pose = self.poses.trajectory.at(stamp) if self.expected and not self.problem else None
+        return self._correction.corrected(pose) if self._correction and pose else None
+
+    def record(self, stamp: float, refit: bool) -> ArmRecord:
+        """Return what `learn` needs. For a `refit`, the sightings are handed over."""
+        sightings = self.sightings.rows if refit else self.sightings.rows[:0]
+        if refit:
+            self.sightings.clear()
+        fit = self.registration if len(sightings) or len(self.keyframes) else None
+        return ArmRecord(self.poses.trajectory, fit, self.keyframes, sightings, self.in_view(stamp))
+
+    def adopt(self, finding: Finding, stamp: float) -> None:
+        """Take up what `learn` found. A sound fit is never given up for one that is not."""
+        (keyframes, new, id), old = finding, self.registration
+        if id:
+            if self.in_view(stamp) or not new:
+                return
+            self.restart(None, self.doubt)
+            self._correction, self.id = Correction(new), id
+            self._trust(still_holds=False)
+        elif self._correction and new and old:
+            if self.doubt and new.position_sigma > 2 * old.position_sigma:
+                keyframes = keyframes[len(keyframes) // 3 :]  # The camera was still moving.
+            elif old.problem or not new.problem:
+                self._correction.refitted(new)
+                if self.doubt:
+                    self._trust(still_holds=False)
+        self.keyframes = keyframes
