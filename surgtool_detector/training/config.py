@@ -13,7 +13,7 @@ from surgtool_detector.model.presets import DEFAULT_PRESET, PRESETS
 SIDES = ('left', 'right')
 BATCH = 16
 PASTED = 0.3
-NEGATIVE_SHARE = 0.08
+NEGATIVE_SHARE = 0.12
 Pairs = tuple[tuple[str, str], ...]
 
 

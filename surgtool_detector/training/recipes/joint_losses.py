@@ -19,6 +19,8 @@ from surgtool_detector.training.targets import Targets
 
 TARGET_SIGMA = 0.17
 """A heatmap target's standard deviation, over its box's side."""
+FALSE_POSITIVE_WEIGHT = 4.0
+"""How much more a picture or a window counts if it has nothing to find."""
 WINDOWS = 4
 """The most windows of one picture that the box net trains on."""
 MEAN_WINDOWS = 2.5
@@ -81,7 +83,9 @@ def _hourglass_losses(logits: Tensor, boxes: Tensor, targets: Targets) -> dict[s
     each = gaussian_targets(targets, logits)
     target = (each[:, :, None] * one_hot(targets, logits.shape[1])[..., None, None]).amax(1)
     entropy = F.binary_cross_entropy_with_logits(logits, target, reduction='none')
-    heat = (entropy * (logits.sigmoid() - target).square()).sum() / target.sum().clamp(min=50)
+    focal = (entropy * (logits.sigmoid() - target).square()).sum((1, 2, 3))
+    emphasis = torch.where((targets.labels >= 0).any(1), 1, FALSE_POSITIVE_WEIGHT)
+    heat = (focal * emphasis).sum() / target.sum().clamp(min=50)
 
     nearness, owner = each.flatten(2).max(1)
     truth = targets.boxes.take_along_dim(owner[..., None], 1)
@@ -134,10 +138,11 @@ def _box_losses(
     side = _side(truth)
     box = giou_loss(placed.boxes, truth.boxes) + (placed.boxes - truth.boxes).abs().mean(1) / side
     fit = box_iou(placed.boxes.detach(), truth.boxes) * (overlap > 0)
+    emphasis = torch.where(overlap > 0, 1, FALSE_POSITIVE_WEIGHT)
     # Labels are too loose to punish jitter, so the windows on one instrument must agree.
     points = torch.cat([placed.boxes, placed.keypoints[:, 0]], 1)
     return {
         'steady': weighted_mean((points[:, None] - points).abs().mean(2) / side, twins),
         'box': 2 * weighted_mean(box, overlap > 0.25),
-        'quality': F.binary_cross_entropy_with_logits(placed.quality, fit),
+        'quality': F.binary_cross_entropy_with_logits(placed.quality, fit, emphasis),
     }
