@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.matching import Boxes, Mask, Matches
@@ -99,6 +98,8 @@ def _best_pairs(gains: dict) -> list:
     rows, columns = (list(dict.fromkeys(pair[side] for pair in gains)) for side in (0, 1))
     if len(rows) == len(columns) == len(gains):
         return list(gains)
+    from scipy.optimize import linear_sum_assignment  # Training must start without SciPy.
+
     table = [[gains.get((row, column), 0) for column in columns] for row in rows]
     chosen = zip(*linear_sum_assignment(table, maximize=True), strict=True)
     return [pair for row, column in chosen if (pair := (rows[row], columns[column])) in gains]

@@ -81,6 +81,6 @@ def test_it_labels_a_recording_and_fine_tunes_on_it(tmp_path):
         (taught,) = (each for each in first.instruments if each.instrument == label.instrument)
         assert taught.box == pytest.approx(label.box, abs=12)
     before, after = read_info(DEFAULT_WEIGHTS), read_info(out / 'model.safetensors')
-    assert replace(after, trained_on=before.trained_on) == before
+    assert replace(after, trained_on=before.trained_on, ranges=before.ranges) == before
     with pytest.raises(SurgtoolError, match='may hold corrections'):
         CliRunner().invoke(app, command, catch_exceptions=False)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.records import Box, Detection, Floats, Point
@@ -171,6 +170,8 @@ def _assign(gains: Floats, shapes: Sequence[object]) -> list[tuple[int, int]]:
 
     `gains` is boxes x shapes. A shape that equals another is a repeat, and so no alternative.
     """
+    from scipy.optimize import linear_sum_assignment  # Other formats must open without SciPy.
+
     rows, columns = linear_sum_assignment(gains, maximize=True)
     best, pairs = gains[rows, columns].sum(), []
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
