@@ -128,8 +128,10 @@ def results(
 ) -> Iterator[tuple[Frame, Result]]:
     """Each frame of the left eye, with its result."""
     for frame, result in _detected(detector, recording):
-        assert detector.region
-        yield frame, replay(frame, result, detector.region) if replay else result
+        if replay:
+            assert detector.region
+            result = replay(frame, result, detector.region)
+        yield frame, result
 
 
 def _detected(detector: Detector, recording: Recording) -> Iterator[tuple[Frame, Result]]:
