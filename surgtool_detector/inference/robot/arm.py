@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from surgtool_detector.core.poses import MAX_CLOCK_OFFSET, MAX_GAP
 from surgtool_detector.core.records import Detection
 from surgtool_detector.inference.robot.camera import SIGHTING, Camera, Sighting
 from surgtool_detector.inference.robot.correction import ArmPose, Correction, Expectation
@@ -84,6 +85,11 @@ class Arm:
 
     def in_view(self, stamp: float) -> bool:
         return stamp - self.seen_at <= _LONGEST_GAP
+
+    def lacks_pose(self, stamp: float) -> bool:
+        """Whether `predict` needs newer poses for the frame at `stamp`."""
+        lag = self.registration.lag if self.registration else MAX_GAP
+        return not 0 <= self.poses.newest - (stamp - lag) < MAX_CLOCK_OFFSET
 
     def predict(self, stamp: float) -> None:
         """Set `expected` for the frame at `stamp`, or to None if nothing can be expected."""
@@ -170,7 +176,8 @@ class Arm:
 
     def pose(self, stamp: float) -> ArmPose | None:
         """Return the corrected pose at `stamp` on the robot's clock, if there is a sound one."""
-        pose = self.poses.trajectory.at(stamp) if self.expected and not self.problem else None
+        is_sound = self.expected and not self.problem and self.poses.frame == self._frame
+        pose = self.poses.trajectory.at(stamp) if is_sound else None
         return self._correction.corrected(pose) if self._correction and pose else None
 
     def record(self, stamp: float, refit: bool) -> ArmRecord:

@@ -18,14 +18,12 @@ from surgtool_detector.inference.robot.registration import Registration, cross_m
 
 FADE_DISTANCE = 0.07
 FADE_ANGLE = 2.0
-FADE_TIME = 30.0
+FADE_TIME = 12.0
 """The metres, radians and seconds over each of which the error changes wholly."""
 DRIFT = 0.0002
 """Metres in the first second unseen, and growing as a random walk: the camera may creep."""
-DEPTH_NOISE = 2.0
-"""A factor on stereo's sigma, since the eyes' match errs alike in successive frames."""
-BIAS = 0.0002
-"""Metres of the detector's error that no number of frames averages out."""
+POINT_NOISE, DEPTH_NOISE = 1.3, 1.5
+"""Factors on the detector's sigmas, since it errs alike in successive frames."""
 _TAIL = 4.0
 _UNSEEN = 1e3
 _IDENTITY = np.eye(6)
@@ -148,7 +146,7 @@ class Correction:
         errors, sigmas = list[float](), list[float]()
         for place in (0, 1):
             error = axis * (complex(*sighting.rays[place]) - complex(*rays[place])) / scale
-            sigma = sighting.sigmas[place] / scale
+            sigma = POINT_NOISE * sighting.sigmas[place] / scale
             errors += error.real, error.imag, sighting.depths[place] - self._depths[place]
             sigmas += sigma * (ALONG, 1)[place], sigma, DEPTH_NOISE * sighting.depth_sigmas[place]
         spread = jacobian @ self._covariance
@@ -175,7 +173,7 @@ class Correction:
         covariance = self._prior + kept * (
             (self._covariance + self._covariance.T) / 2 - self._prior
         )
-        drift, depth = BIAS**2 + DRIFT**2 * self._unseen, (fit.zoom_sigma * position.item(2)) ** 2
+        drift, depth = DRIFT**2 * self._unseen, (fit.zoom_sigma * position.item(2)) ** 2
         covariance += np.diag([drift, drift, drift + depth, 0, 0, 0])
         covariance[:3, :3] += fit.length_sigma**2 * rotation[:, 2:] * rotation[:, 2]
         return ArmPose(position, rotation, covariance, position + turn @ fit.jaw_vector(pose))

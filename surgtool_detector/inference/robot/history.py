@@ -41,7 +41,7 @@ class PoseHistory:
 
     def __init__(self) -> None:
         self._log = Log((float, Trajectory.WIDTH), _POSES)
-        self._newest, self._fault = -math.inf, ''
+        self.newest, self._fault = -math.inf, ''
         self._count = self._counted = 0
         self._heard_at = -math.inf
         self.frame = ''
@@ -63,12 +63,12 @@ class PoseHistory:
         except SurgtoolError as error:
             self._fault = str(error)
             return
-        if frame != self.frame or reading.time < self._newest - MAX_GAP:
+        if frame != self.frame or reading.time < self.newest - MAX_GAP:
             self._log.clear()
-            self._newest = -math.inf
+            self.newest = -math.inf
         self.frame, self._fault = frame, ''
-        if reading.time >= self._newest + _POSE_INTERVAL:
-            self._newest = reading.time
+        if reading.time >= self.newest + _POSE_INTERVAL:
+            self.newest = reading.time
             self._log.append(row)
 
     def problem(self, stamp: float) -> str:
@@ -81,7 +81,7 @@ class PoseHistory:
             return self._fault
         if stamp - self._heard_at > MAX_GAP:
             return 'the poses have stopped'
-        if abs(ahead := self._newest - stamp) > MAX_CLOCK_OFFSET:
+        if abs(ahead := self.newest - stamp) > MAX_CLOCK_OFFSET:
             return (
                 f'the poses are stamped {abs(ahead):.0f} s {"after" if ahead > 0 else "before"} '
                 'the frames: stamp both by one clock'

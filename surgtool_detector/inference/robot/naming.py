@@ -20,7 +20,7 @@ WINDOW = 12.0
 """Seconds of motion that are compared."""
 STEP = 0.2
 MIN_EVIDENCE = 15.0
-MIN_EXPLAINED = 0.75
+MIN_EXPLAINED = 2 / 3
 MIN_MARGIN = 8.0
 """By how much evidence a pairing must lead any other of the same instrument or the same arm."""
 _LEAST_SPEED = 0.002

@@ -1,5 +1,6 @@
 """The node's part in following a robot: names for the ids, and poses and transforms to publish."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,9 +54,8 @@ class RobotStage:
         self, result: Result, stamp: float, eye: Eye | None, size: Size, region: Region
     ) -> Result:
         """Return `result` with the arms' names. Without an `eye`, a registration's own is used."""
-        for arm, each in self._topics.items():
-            for reading, frame in each.take_poses():
-                self._robot.add_pose(arm, reading, frame)
+        # Pictures usually lag, so the newest poses can wait until the detections are out.
+        self._take_poses(name for name, arm in self._robot.arms.items() if arm.lacks_pose(stamp))
         if not eye and self._saved and self._saved.camera.calibrated:
             eye = self._saved.camera.eye
         camera = self._cameras.update(eye, size, region)
@@ -64,6 +64,7 @@ class RobotStage:
     def publish(self, answer: Answer) -> None:
         """Publish the poses and transforms for the frame that was just named."""
         header = Header(stamp=answer.header.stamp, frame_id=tf_frame(answer.header.frame_id))
+        self._take_poses(self._topics)
         poses, links = self._robot.correct(), []
         for name, pose in poses.items():
             message = pose_message(header, pose.matrix, pose.covariance, message_type)
@@ -81,6 +82,11 @@ class RobotStage:
 
     def statuses(self) -> list[Status]:
         return [self._status(name) for name in self._robot.arms]
+
+    def _take_poses(self, arms: Iterable[str]) -> None:
+        for arm in arms:
+            for reading, frame in self._topics[arm].take_poses():
+                self._robot.add_pose(arm, reading, frame)
 
     def _status(self, name: str) -> Status:
         arm, topic, camera = self._robot.arms[name], self._topics[name].topic, self._cameras.camera
