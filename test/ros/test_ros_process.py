@@ -162,7 +162,7 @@ def test_a_bad_parameter_ends_it_with_one_line(parameters, cause):
 
 def test_without_torch_it_names_the_interpreter_and_the_cure(tmp_path):
     python = patched_node('sys.modules["torch"] = None')
-    line = only_line(python, {'XDG_CACHE_HOME': str(tmp_path)})
+    line = only_line(python, {'XDG_CACHE_HOME': str(tmp_path)}, weights='large')
     assert sys.executable in line and 'torch' in line and 'python -m colcon build' in line
 
 

@@ -1,5 +1,6 @@
 """Videos in the codecs and containers that endoscopes, capture cards and editors write."""
 
+import os
 from fractions import Fraction
 
 import av
@@ -63,6 +64,8 @@ def encode(
             frame = av.AudioFrame.from_ndarray(np.zeros((1, 96_000 * sound), np.int16))
             frame.sample_rate, frame.pts = 48_000, 0
             container.mux([*audio.encode(frame), *audio.encode(None)])
+    # As root, SVT-AV1 leaves its caller at real-time priority, where threads starve each other.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return path
 
 
