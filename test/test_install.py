@@ -124,7 +124,7 @@ def test_a_pip_install_detects_with_no_ros(tmp_path, packed):
 @pytest.mark.parametrize('options', [[], ['--symlink-install']])
 @pytest.mark.slow
 def test_a_colcon_workspace_builds_this_package_alone_and_it_detects(tmp_path, options):
-    for path in clone(tmp_path / 'src/surgtool_detector').glob('test/test_*.py'):
+    for path in clone(tmp_path / 'src/surgtool_detector').glob('test/**/test_*.py'):
         if path.name != 'test_drawing.py':  # `colcon test` must not come back to this test.
             path.unlink()
     built = run(sys.executable, '-m', 'colcon', 'build', *options, cwd=tmp_path)
