@@ -96,7 +96,7 @@ def test_frames_lost_without_the_profile_are_reported_with_the_cure(tmp_path, mo
 
 
 STALL = """from surgtool_detector import Detector
-Detector.{} = lambda *_: print('stalled', flush=True) or time.sleep(999)"""
+Detector.{} = lambda *_, **__: print('stalled', flush=True) or time.sleep(999)"""
 
 
 @pytest.mark.parametrize(

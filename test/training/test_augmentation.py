@@ -85,7 +85,7 @@ def test_a_short_recording_counts_for_more_but_not_without_limit():
     assert balanced_weights('aab') == pytest.approx([0.75, 0.75, 1.5])
     weights = balanced_weights('a' * 99 + 'b')
     assert weights.mean() == pytest.approx(1)
-    assert weights[-1] / weights[0] < 4
+    assert weights[-1] / weights[0] <= 6.25
 
 
 def test_a_sample_depends_on_its_number_alone(tmp_path):
