@@ -37,7 +37,8 @@ class CpuEngine:
         # A fixed shape is quicker than a free one.
         fewer = [1, 2, 3, 4] if self._info.traits.windowed else []
         self._counts = [*fewer, locate.output('candidate_scores').shape[0]]
-        self._image = np.empty((1, 3, *self._info.input_size[::-1]), np.uint8)
+        sizes = self._info.input_size, self._info.hourglass_size
+        self._planes = [np.empty((1, 3, *size[::-1]), np.uint8) for size in sizes]
         self._fields = [output.any_name for output in refine.outputs]
         self._refine: list[Any] = []
         for count in self._counts:
@@ -48,16 +49,16 @@ class CpuEngine:
 
     def __call__(self, frame: Picture, threshold: float) -> tuple[Predictions, Floats]:
         picture = resize(frame, self._info.input_size)
-        *maps, scores, labels, boxes = _run(
-            self._locate, resize(picture, self._info.hourglass_size)[None]
-        )
+        small = resize(picture, self._info.hourglass_size)
+        *maps, scores, labels, boxes = _run(self._locate, small[None])
         heatmaps, wanted = maps[0][0].copy(), np.count_nonzero(scores >= threshold)
         if not wanted:
             return Predictions(scores[:0], labels[:0], boxes[:0]), heatmaps
         which = np.searchsorted(self._counts, wanted)
-        cv2.split(picture, list(self._image[0]))
+        for pixels, planes in zip((picture, small), self._planes, strict=True):
+            cv2.split(pixels, list(planes[0]))
         first = (field[: self._counts[which]] for field in (scores, labels, boxes))
-        outputs = map(np.copy, _run(self._refine[which], self._image, *maps, *first))
+        outputs = map(np.copy, _run(self._refine[which], *self._planes, *maps, *first))
         return Predictions(**dict(zip(self._fields, outputs, strict=True))), heatmaps
 
 

@@ -34,7 +34,7 @@ class _Method(nn.Module):
 def export_halves(model: Cascade) -> tuple[bytes, bytes]:
     """Return `locate` and `refine`, for any number of candidates.
 
-    `locate` takes an 8-bit picture, and `refine` its 8-bit planes, which OpenCV makes quicker.
+    `locate` takes an 8-bit picture, and `refine` 8-bit planes, which OpenCV makes quicker.
     After those come the weights file's tensors, as inputs named `WEIGHTS_PREFIX` and their name.
     """
 
@@ -43,16 +43,17 @@ def export_halves(model: Cascade) -> tuple[bytes, bytes]:
         named = {f'maps_{index}': each for index, each in enumerate(maps)}
         return named | {f'candidate_{n}': v for n, v in candidates._asdict().items()}
 
-    def refine(image: Tensor, *located: Tensor) -> dict[str, Tensor]:
+    def refine(image: Tensor, small: Tensor, *located: Tensor) -> dict[str, Tensor]:
         maps, candidates = located[:-3], Candidates(*located[-3:])
-        named = model.refine(image.float(), maps, candidates).named()
+        named = model.refine(image.float(), small.float(), maps, candidates).named()
         return {name: value.clone() for name, value in named.items()}  # No input is an output.
 
     small = _blank(model.info.hourglass_size)[None]
     image = _blank(model.info.input_size)[None].permute(0, 3, 1, 2).contiguous()
     with torch.no_grad():
         located = locate(small)
-    inputs = {'image': image} | {n: located.pop(n) for n in [*located] if n.startswith('maps')}
+    inputs = {'image': image, 'small': small.permute(0, 3, 1, 2).contiguous()}
+    inputs |= {n: located.pop(n) for n in [*located] if n.startswith('maps')}
     free = (*[None] * len(inputs), *[{0: torch.export.Dim.DYNAMIC}] * len(located))
     # The exporter takes a size of 1 for fixed, so show it at least two candidates.
     inputs |= {name: torch.cat([field, field]) for name, field in located.items()}

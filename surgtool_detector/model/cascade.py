@@ -66,8 +66,10 @@ class Cascade(nn.Module, ABC):
         """Map a (1, 3, h, w) image of `hourglass_size` to maps and candidates."""
 
     @abstractmethod
-    def refine(self, image: Tensor, maps: Maps, candidates: Candidates) -> Predictions:
-        """Place the first N candidates in a (1, 3, H, W) image of `input_size`."""
+    def refine(
+        self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
+    ) -> Predictions:
+        """Place the first N candidates in a (1, 3, H, W) image, of which `locate` saw `small`."""
 
     def forward(self, frame: Tensor) -> tuple[Predictions, Tensor]:
         """Map one 8-bit (H, W, 3) frame to predictions and (classes, h, w) heatmaps."""
@@ -75,4 +77,4 @@ class Cascade(nn.Module, ABC):
         # OpenCV rounds halves up, and a mean of four pixels is often a half.
         small = (stretch(image, self.info.hourglass_size) + 0.5).floor()
         maps, candidates = self.locate(small)
-        return self.refine(image, maps, candidates), maps[0][0]
+        return self.refine(image, small, maps, candidates), maps[0][0]

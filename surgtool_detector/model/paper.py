@@ -63,7 +63,9 @@ class PaperCascade(Cascade):
         scores, labels = heatmaps[0].flatten(1).amax(1).topk(heatmaps.shape[1])
         return (heatmaps,), Candidates(scores, labels, scores.new_zeros(len(scores), 4))
 
-    def refine(self, image: Tensor, maps: Maps, candidates: Candidates) -> Predictions:
+    def refine(
+        self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
+    ) -> Predictions:
         centre, size = self.place(image, maps[0])[0][candidates.labels].chunk(2, 1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1)
         return Predictions(candidates.scores, candidates.labels, boxes)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from surgtool_detector.model.box_net import WINDOW, Placement, WindowVgg
-from surgtool_detector.model.cascade import Cascade, Maps, normalise, stretch
+from surgtool_detector.model.cascade import Cascade, Maps, normalise
 from surgtool_detector.model.hourglass import Hourglass, heatmap_head
 from surgtool_detector.model.info import JAW_POINTS, ModelInfo
 from surgtool_detector.model.keypoint_net import SkeletonVgg, fuse
@@ -90,10 +90,12 @@ class WindowedCascade(Cascade):
         maps = (heatmaps, features) if self.info.traits.skeleton else (heatmaps,)
         return maps, Candidates(*(field[0] for field in find_peaks(heatmaps, boxes)))
 
-    def refine(self, image: Tensor, maps: Maps, candidates: Candidates) -> Predictions:
+    def refine(
+        self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
+    ) -> Predictions:
         (bounds, labels, coarse), size = candidates, self.info.input_size
         # The box net's samples lie far apart, and would alias in the full picture.
-        smooth = stretch(image, self.info.hourglass_size) if self.info.traits.skeleton else image
+        smooth = small if self.info.traits.skeleton else image
         placed = self.place(smooth, maps, labels[None], box_windows(coarse, size)[None])
         if self.info.has_jaws:
             windows = jaw_windows(placed.keypoints[:, : len(JAW_POINTS)], placed.boxes, size)

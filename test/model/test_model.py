@@ -43,21 +43,22 @@ def test_peaks_are_suppressed_within_a_class_only():
 
 def located(model):
     image = stretch(to_float(torch.from_numpy(Scene().frame(0)[0])[None]), model.info.input_size)
-    return image, *model.locate(stretch(image, model.info.hourglass_size))
+    small = stretch(image, model.info.hourglass_size)
+    return (image, small), *model.locate(small)
 
 
 def test_a_prediction_does_not_depend_on_later_candidates_nor_beat_its_bound(model):
-    image, maps, candidates = located(model)
-    whole = model.refine(image, maps, candidates)
-    first = model.refine(image, maps, Candidates(*(field[:2] for field in candidates)))
+    images, maps, candidates = located(model)
+    whole = model.refine(*images, maps, candidates)
+    first = model.refine(*images, maps, Candidates(*(field[:2] for field in candidates)))
     torch.testing.assert_close(first.named(), {n: v[:2] for n, v in whole.named().items()})
     assert (whole.scores <= candidates.scores).all()
 
 
 def test_a_second_peak_on_one_instrument_scores_nothing(model):
-    image, maps, candidates = located(model)
+    images, maps, candidates = located(model)
     twice = Candidates(*(field[[0, 0]] for field in candidates))
-    scores = model.refine(image, maps, twice._replace(scores=torch.tensor([0.9, 0.8]))).scores
+    scores = model.refine(*images, maps, twice._replace(scores=torch.tensor([0.9, 0.8]))).scores
     assert scores[0] > 0.3
     assert scores[1] == 0
 
