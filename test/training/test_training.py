@@ -69,7 +69,8 @@ def test_both_stages_learn(brief, tmp_path):
     history = []
     many = write_labels(tmp_path, 40)
     outcome = run.train(
-        replace(brief, labels=[many], epochs=[40], batch=[8], generated=0), history.append
+        replace(brief, labels=[many], epochs=[40], batch=[8], generated=0, threshold=0.2),
+        history.append,
     )
     first, last = history[0]['losses'], history[-1]['losses']
     for loss in ('heat', 'coarse', 'box', 'points'):
