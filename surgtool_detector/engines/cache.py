@@ -5,6 +5,7 @@ the package: that spares its first start the export, and a CPU the need for torc
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import zipfile
@@ -62,6 +63,7 @@ def write_entry(path: Path, info: ModelInfo, parts: Sequence[bytes]) -> None:
             archive.writestr(zipfile.ZipInfo(str(index)), part, packing)
 
 
+@functools.cache
 def _key(info: ModelInfo) -> str:
     """Hash all that the export depends on: the network's shape, and our code for it."""
     digest = hashlib.sha256(repr(info.structure).encode())

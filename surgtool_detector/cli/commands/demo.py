@@ -70,9 +70,9 @@ def demo(
         'weights': weights,
         'device': device,
         'threshold': threshold,
+        'crop': crop,
         'max_age': 0,
     }
-    parameters['crop'] = crop
     if not source and (kinematics or arms or calibration):
         raise SurgtoolError('the generated robot has its own poses and lens: give a SOURCE')
     with ending_on_sigterm():

@@ -11,6 +11,7 @@ import numpy as np
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Region, cut
 from surgtool_detector.core.records import KEYPOINTS, Detection, Floats, Picture
+from surgtool_detector.training.augment.geometric import for_opencv
 from surgtool_detector.training.augment.jaws import open_jaws
 from surgtool_detector.training.targets import Targets
 
@@ -102,9 +103,8 @@ def _cut_out(picture: Picture, own: np.ndarray, label: Detection) -> Cutout | No
     matrix = np.array([[turn.real, -turn.imag, -origin.real], [turn.imag, turn.real, -origin.imag]])
     targets = Targets.of([label], [label.instrument], (width, height))
     keypoints = targets.keypoints * (width, height) @ matrix[:, :2].T + matrix[:, 2]
-    matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5
     alpha = cv2.GaussianBlur(own.astype(np.uint8) * np.uint8(255), (0, 0), 1.0)
-    sprite = cv2.warpAffine(np.dstack([picture, alpha]), matrix, size)
+    sprite = cv2.warpAffine(np.dstack([picture, alpha]), for_opencv(matrix), size)
     sprite[:, 0, :3] = sprite[:, :8, :3].mean(1)
     wrist = np.nan_to_num(keypoints[0, KEYPOINTS.index('wrist'), 0]) if has_shaft else 0
     # Masks often leave out the collar between the shaft and the wrist.

@@ -89,13 +89,16 @@ def flipped(view: Floats, axis: int) -> Floats:
     return view
 
 
+def for_opencv(matrix: Floats) -> Floats:
+    """Convert a 2x3 map: OpenCV counts from the first pixel's centre, and we from its corner."""
+    return matrix + np.outer(matrix[:, :2].sum(1) / 2 - 0.5, (0, 0, 1))
+
+
 def warp_picture(picture: Picture, view: Floats, size: Size, fill: bool = False) -> Picture:
     """Draw `view` of `picture` at `size`, black where the frame ends, or to `fill` it mirrored."""
     matrix = view * np.array(size)[:, None] / [picture.shape[1], picture.shape[0], 1]
-    # OpenCV counts from the first pixel's centre, and we count from its corner.
-    matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5
     border = cv2.BORDER_REFLECT if fill else cv2.BORDER_CONSTANT
-    return np.asarray(cv2.warpAffine(picture, matrix, size, borderMode=border))
+    return np.asarray(cv2.warpAffine(picture, for_opencv(matrix), size, borderMode=border))
 
 
 def warp_targets(targets: Targets, view: Floats) -> Targets:

@@ -11,7 +11,7 @@ from surgtool_detector.core.geometry import resize, size_of
 from surgtool_detector.core.records import KEYPOINTS, Floats, Picture
 from surgtool_detector.synthetic.paint import noise, pick
 from surgtool_detector.training.augment.cutouts import Cutout
-from surgtool_detector.training.augment.geometric import is_labelled
+from surgtool_detector.training.augment.geometric import for_opencv, is_labelled
 from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
@@ -123,8 +123,9 @@ def _warped(sprite: np.ndarray, matrix: Floats, size: Floats) -> np.ndarray:
     if (shrink := np.abs(np.linalg.det(matrix[:, :2])) ** -0.5) > 1.4:
         sprite = cv2.GaussianBlur(sprite, (0, 0), 0.35 * shrink)
         sprite[[0, -1], :, 3] = sprite[:, -1, 3] = 0
-    centred = matrix + np.outer(matrix[:, :2].sum(1) / 2 - 0.5, (0, 0, 1))
-    return cv2.warpAffine(sprite, centred, size.tolist(), borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        sprite, for_opencv(matrix), size.tolist(), borderMode=cv2.BORDER_REPLICATE
+    )
 
 
 def _tissue_over(point: Floats, radius: float, size: Floats, rng: Rng) -> np.ndarray:

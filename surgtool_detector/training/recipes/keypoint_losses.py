@@ -17,8 +17,8 @@ SHAFT_LENGTH = 0.35
 """The shaft's point is trained to lie this many window sides from the wrist."""
 PART_SIGMA = 0.06
 """The standard deviation of a point's target in the hourglass, over its box's diagonal."""
-_TIP, _JAW1, _JAW2, _HINGE, _WRIST, _SHAFT = map(
-    KEYPOINTS.index, ('tip', 'jaw1', 'jaw2', 'hinge', 'wrist', 'shaft')
+_JAW1, _JAW2, _HINGE, _WRIST, _SHAFT = map(
+    KEYPOINTS.index, ('jaw1', 'jaw2', 'hinge', 'wrist', 'shaft')
 )
 
 
