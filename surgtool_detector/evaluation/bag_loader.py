@@ -12,7 +12,7 @@ from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import LabelledFrame
 from surgtool_detector.data.bags.reader import Bag
 from surgtool_detector.data.bags.types import DETECTIONS_TYPE
-from surgtool_detector.data.labels.pictures import by_source, check_unread
+from surgtool_detector.data.labels.pictures import by_source, check_labelled
 from surgtool_detector.data.messages.detections import NANOSECONDS, read_detections, stamp_ns
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.loaders import Key, Predictions
@@ -71,7 +71,7 @@ def add_from_bag(
         stamps = source.stamps()
         timeline.add(source_path, stamps)
         unread = [index for index in indices if index not in stamps]
-        check_unread(source, unread)
+        check_labelled(source, indices, unread)
         predictions.unread.update((source_path, index) for index in unread)
     count = bag.counts[boxes_topic]
     if timeline.stuck > len(timeline.keys) / 2 and count != len(timeline.keys):

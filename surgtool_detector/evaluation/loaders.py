@@ -14,7 +14,7 @@ from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import Detection, LabelledFrame
 from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.labels import read_table
-from surgtool_detector.data.labels.pictures import by_source, check_unread
+from surgtool_detector.data.labels.pictures import by_source, check_labelled
 from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, open_source
 from surgtool_detector.data.sources.stills import StillsSource
@@ -83,7 +83,7 @@ def from_model(
             for frame in source.frames(None if source.is_stream else wanted):
                 unread.discard(frame.index)
                 yield path, frame
-            check_unread(source, list(unread))
+            check_labelled(source, wanted, unread)
             predictions.unread.update((path, index) for index in unread)
 
     for path, frame in progress(prefetch(pictures()), 'Detecting'):

@@ -25,6 +25,7 @@ CONTAINERS = [
     ('a.avi', 'mpeg4'),
     ('a.mpg', 'mpeg2video'),
 ]
+PROBED = [('a.wmv', 'wmv2'), ('a.m2ts', 'libx264')]
 COLOUR = (200, 80, 40)
 
 
@@ -121,7 +122,7 @@ def test_an_intact_video_is_numbered_as_opencv_numbers_it(tmp_path, caplog, name
     assert not caplog.text
 
 
-@pytest.mark.parametrize(('name', 'codec'), [*CONTAINERS[:3], CONTAINERS[4]])
+@pytest.mark.parametrize(('name', 'codec'), [*CONTAINERS[:3], CONTAINERS[4], *PROBED])
 def test_a_pause_moves_the_time_but_not_the_numbers(tmp_path, caplog, name, codec):
     slots = [*range(15), *range(45, 60)]
     source = open_source(encode(tmp_path / name, NUMBERED[:30], codec, fps=30, slots=slots))
@@ -159,6 +160,40 @@ def test_damage_costs_only_the_damaged_frames(tmp_path, caplog, name, codec):
     assert all((number_in(f.rgb), f.stamp_ns) == (f.index, intact[f.index]) for f in clear)
     assert len(caplog.messages) == 1 and f'read {len(frames)} of its 600 frames' in caplog.text
     assert number_in(labelled(path, 500)[0][1]) == 500
+
+
+@pytest.mark.parametrize(('name', 'codec'), PROBED)
+def test_damage_that_ffmpeg_passes_over_renumbers_nothing(tmp_path, caplog, name, codec):
+    path = encode(tmp_path / name, NUMBERED[:200], codec, options={'g': '12'})
+    frames = list(open_source(zero(path, 0.4, 8192)).frames())
+    assert len(frames) < 200 and frames[-1].index == number_in(frames[-1].rgb) == 199
+    assert f'read {len(frames)} of its 200 frames' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ('name', 'codec'),
+    [
+        ('a.h264', 'libx264'),
+        ('a.m2v', 'mpeg2video'),
+        ('a.avi', 'mpeg4'),
+        ('a.mxf', 'mpeg2video'),
+        ('a.ogv', 'libvpx'),
+    ],
+)
+def test_labels_past_damage_are_refused_where_frames_have_no_stamps(tmp_path, caplog, name, codec):
+    path = encode(
+        tmp_path / name, NUMBERED[:160], codec, options={'g': '12'}, sound=name == 'a.avi'
+    )
+    if name == 'a.avi':
+        path.write_bytes(path.read_bytes().rpartition(b'idx1')[0])
+    assert len(list(open_source(path).frames())) == 160 and not caplog.text
+    list(open_source(zero(path, 0.6, 8192)).frames())
+    assert 'from there on their numbers and times may be too low' in caplog.text
+    assert number_in(labelled(path, 20)[0][1]) == 20
+    with pytest.raises(
+        SurgtoolError, match='frame 120 is labelled, but damage may have renumbered'
+    ):
+        labelled(path, 120)
 
 
 @pytest.mark.parametrize('share', np.arange(0.3, 0.5, 0.02))

@@ -37,7 +37,7 @@ def encode(
         context = stream.codec_context
         context.height, context.width = pictures[0].shape[:2]
         context.pix_fmt, context.time_base = pixels, Fraction(1, fps)
-        if codec.startswith('mpeg'):
+        if codec.startswith(('mpeg', 'wmv')):
             context.qmin = context.qmax = 2
         prepare(stream)
         audio = container.add_stream('mp2', 48_000) if sound else None

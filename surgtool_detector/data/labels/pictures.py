@@ -1,7 +1,7 @@
 """The pictures that labels belong to."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -46,11 +46,11 @@ def labelled_pictures(
     With `crop`, the picture is only that part, and the labels are in its pixels.
     """
     for path, labelled in by_source(frames).items():
-        source = open_source(path, topic, crop=crop)
+        source, unread = open_source(path, topic, crop=crop), dict(labelled)
         for frame in source.frames(labelled):
-            labels = labelled.pop(frame.index)
+            labels = unread.pop(frame.index)
             yield _cropped(labels, crop) if crop else labels, frame.rgb
-        check_unread(source, list(labelled))
+        check_labelled(source, labelled, unread)
 
 
 def _cropped(frame: LabelledFrame, crop: Region) -> LabelledFrame:
@@ -86,8 +86,16 @@ def frame_widths(frames: Sequence[LabelledFrame], topic: str | None = None) -> l
     return [widths[f.source].get(f.frame) or next(iter(widths[f.source].values())) for f in frames]
 
 
-def check_unread(source: Source, unread: list[int]) -> None:
-    """Warn of labelled frames that a damaged source lacks; refuse those that it never had."""
+def check_labelled(source: Source, labelled: Collection[int], unread: Collection[int]) -> None:
+    """After a source is read, refuse labels that name no frame of it, or perhaps a wrong one.
+
+    `unread` are those that it did not give. If damage lost them, that is a warning.
+    """
+    if source.unsure_from is not None and max(labelled) >= source.unsure_from:
+        raise SurgtoolError(
+            f'{source.path}: frame {max(labelled)} is labelled, but damage may have renumbered the '
+            f'frames from {source.unsure_from} on; use an intact copy, or delete those labels'
+        )
     if not unread:
         return
     if not source.cut_short and source.count is not None and max(unread) >= source.count:

@@ -57,6 +57,8 @@ class Source(ABC):
     """Whether each frame is sure to follow on from the one before, which stills need not."""
     cut_short = False
     """Whether the recording lacks its end. A video shows that only once it has been read."""
+    unsure_from: int | None = None
+    """The first index that damage may have changed. It is known once that frame has been read."""
 
     def frames(self, indices: Iterable[int] | None = None) -> Iterator[Frame]:
         """All frames, or those of `indices` that exist, in the source's order.

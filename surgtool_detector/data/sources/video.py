@@ -54,9 +54,16 @@ class VideoSource(Source):
             decoder = Decoder(demuxer, 1 / self.fps)
             for number, seconds, frame in deinterlaced(decoder.frames(), demuxer.stream):
                 lost, read, last = number - last - 1, read + 1, number
+                self.unsure_from = decoder.unsure_from
                 yield Entry(partial(to_rgb, frame), stamp_at(seconds), lost_before=lost)
         self.cut_short = demuxer.cut_short
-        if self.cut_short:
+        if self.unsure_from is not None:
+            log.warning(
+                f'{self.path} is damaged near frame {self.unsure_from}, and its format does not '
+                f'tell how many frames are lost: read {read}, and from there on their numbers and '
+                'times may be too low'
+            )
+        elif self.cut_short:
             share = f'{read} of its {self.count}' if (self.count or 0) > read else read
             log.warning(f'{self.path} is cut short or was never closed: read {share} frames')
         elif decoder.damaged_from is None:

@@ -48,6 +48,8 @@ class Decoder:
         self._errors = 0
         self.damaged_from: int | None = None
         """The number of the frame near which damage was first noticed."""
+        self.unsure_from: int | None = None
+        """The first number that may be too low, since nothing tells how many frames were lost."""
 
     def frames(self) -> Iterator[Decoded]:
         """Yield all that decodes, in the order of display."""
@@ -68,6 +70,8 @@ class Decoder:
             if faults:
                 if self.damaged_from is None:
                     self.damaged_from = number + 1
+                if self.unsure_from is None and (self._demuxer.is_raw or self._demuxer.lost_count):
+                    self.unsure_from = number + 1
                 if step < -_INSTANT:  # Damage held it back in the decoder, and its turn has passed.
                     continue
                 lost = max(0, round(step / self._period) - 1)

@@ -4,12 +4,13 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.data.messages.images import check_size
+from surgtool_detector.data.video.probes import PROBES
 
 # PyAV 17, the last for Python 3.10, would refuse a file whose title is not UTF-8.
 _OPEN: dict[str, Any] = {'metadata_errors': 'ignore'} if av.__version__.startswith('17.') else {}
@@ -23,13 +24,17 @@ _END_TOLERANCE = 0.25
 _CLOCK_RESET = 0.25
 """Seconds. A longer step back in time starts a new clock."""
 _UNSTATED_LENGTH = av.format.Flags.no_timestamps.value | av.format.Flags.ts_discont.value
+_UNTIMED = ('avi', 'mxf', 'ogg')
+"""Their packets have no stamps of their own, so only an index could tell how many are lost."""
+_MIN_INDEXED = 0.9
+"""The least share of an AVI's frames that its index covers, if it has one."""
 
 
 class Demuxer:
     """One pass over the first video stream of an open file."""
 
-    def __init__(self, container: Any) -> None:
-        self._container = container
+    def __init__(self, container: Any, file: BinaryIO) -> None:
+        self._container, self._file = container, file
         covers = av.stream.Disposition.attached_pic
         streams = [s for s in container.streams.video if not s.disposition & covers]
         if not streams or streams[0].codec_context is None:
@@ -41,6 +46,10 @@ class Demuxer:
         """The seconds of its longest stream, or 0 if it states none."""
         self.losses = 0
         """How often so far the demuxer has met bytes that it could not read."""
+        self.is_raw = bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        """Whether it is a codec's bare stream, in which only the frames themselves are counted."""
+        self.lost_count = False
+        """Whether an unknown number of packets is lost so far."""
         self.cut_short = False
         """Whether the file ends before it says that it does. Known once it has been read."""
         self._seconds, self._bytes = 0.0, 0  # How far the packets of all streams have reached.
@@ -74,7 +83,7 @@ class Demuxer:
 
     def _all_packets(self) -> Iterator[Any]:
         try:
-            for packet in filter(lambda packet: packet.size, self._container.demux()):
+            for packet in filter(lambda packet: packet.size, self._probed(self._container.demux())):
                 if packet.pts is not None:
                     end = (packet.pts + (packet.duration or 0)) * _tick(packet)
                     self._seconds = max(self._seconds, end)
@@ -85,6 +94,27 @@ class Demuxer:
                 yield packet
         except av.FFmpegError:
             self.losses += 1
+
+    def _probed(self, packets: Iterator[Any]) -> Iterator[Any]:
+        """Pass all packets on, and count the losses that only the file's bytes show."""
+        probe, before = None if self._is_indexed_avi() else PROBES.get(self.kind), None
+        for packet in packets:
+            if probe and packet.stream.index == self.stream.index and packet.pos is not None:
+                is_later = before is not None and before.pos <= packet.pos
+                if is_later and probe(self._read, before, packet):
+                    self.losses, self.lost_count = self.losses + 1, self.kind in _UNTIMED
+                before = packet
+            yield packet
+
+    def _is_indexed_avi(self) -> bool:
+        entries = self.stream.index_entries
+        if self.kind != 'avi' or not len(entries):
+            return False
+        return 0 < _MIN_INDEXED * self.stream.frames <= entries[len(entries) - 1].timestamp + 1
+
+    def _read(self, start: int, end: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(end - start)
 
     def _indexed_slot(self, packet: Any) -> int:
         """AVI has no stamps: FFmpeg counts the frames it finds, but the index counts them all."""
@@ -117,9 +147,9 @@ def open_video(path: Path) -> Iterator[Demuxer]:
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, PermissionError) else unreadable(path)
         raise SurgtoolError(f'{path}: {cause}') from error
-    with container:
+    with container, path.open('rb') as file:
         with located(path):
-            demuxer = Demuxer(container)
+            demuxer = Demuxer(container, file)
             codec = demuxer.stream.codec_context
             if codec.width or codec.height:
                 check_size(codec.width, codec.height)
