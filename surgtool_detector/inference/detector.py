@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Region, check_picture, checked_region, cut
@@ -10,6 +11,16 @@ from surgtool_detector.core.records import Picture, Result
 from surgtool_detector.inference.framing import Framing
 from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.inference.tracking import RollEstimator, Tracker
+
+
+class View(NamedTuple):
+    """How one frame is shown to the model, and what the tracker must know of it."""
+
+    region: Region
+    turns: int
+    threshold: float
+    roll: float | None
+    stamp: float | None
 
 
 class Detector:
@@ -80,16 +91,24 @@ class Detector:
 
     def __call__(self, rgb: Picture, stamp: float | None = None) -> Result:
         """Detect in an H x W x 3 uint8 frame, taken at `stamp` seconds."""
+        view = self.aim(rgb, stamp)
+        return self.follow(view, self.predictor(rgb, view.threshold, view.region, view.turns))
+
+    def aim(self, rgb: Picture, stamp: float | None) -> View:
+        """The part of a call that comes before the model. It depends on the pictures alone."""
         check_picture(rgb)
         if not self._tracker:
             self.framing.reset()
         self.region = self.crop or self.framing.update(rgb)
-        view = cut(rgb, self.region)
-        self.turns = self._roll.update(view, stamp) if self._roll else 0
+        searched = cut(rgb, self.region)
+        self.turns = self._roll.update(searched, stamp) if self._roll else 0
         # The tracker sees every confident detection, so a raised threshold changes no id.
         lowest = min(self.threshold, self.default_threshold)
-        result = self.predictor(rgb, lowest, self.region, self.turns)
-        found = result.detections
+        return View(self.region, self.turns, lowest, self.roll, stamp)
+
+    def follow(self, view: View, result: Result) -> Result:
+        """The part of a call that comes after the model."""
+        self.region, self.turns, found = view.region, view.turns, result.detections
         if self._tracker:
-            found = self._tracker.update(found, self.region, stamp, self.roll)
+            found = self._tracker.update(found, view.region, view.stamp, view.roll)
         return Result([d for d in found if d.score >= self.threshold], result.heatmaps)

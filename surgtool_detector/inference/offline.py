@@ -16,6 +16,7 @@ from surgtool_detector.data.messages.detections import NANOSECONDS, tf_frame
 from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, Source, video_writer
 from surgtool_detector.inference.detector import Detector
+from surgtool_detector.inference.pipelined import PipelinedDetector
 from surgtool_detector.inference.stereo.detector import StereoDetector, StereoResult
 from surgtool_detector.inference.stereo.recordings import StereoRecording
 from surgtool_detector.model.info import weights_path
@@ -135,9 +136,14 @@ def results(
 
 
 def _detected(detector: Detector, recording: Recording) -> Iterator[tuple[Frame, Result]]:
-    if isinstance(recording, Source):
-        yield from ((frame, detect(detector, frame)) for frame in prefetch(recording.frames()))
-        return
+    if not isinstance(recording, Source):
+        return _measured(detector, recording)
+    if isinstance(detector, PipelinedDetector):
+        return detector.stream(recording.frames())
+    return ((frame, detect(detector, frame)) for frame in prefetch(recording.frames()))
+
+
+def _measured(detector: Detector, recording: StereoRecording) -> Iterator[tuple[Frame, Result]]:
     stereo = StereoDetector(detector=detector)
     stereo.rig = recording.rig
     for left, right in prefetch(recording.pairs()):

@@ -24,7 +24,9 @@ ONE_RUN = {'detections.csv', 'summary.csv', 'report.html', 'predict.json'}
 @pytest.fixture(autouse=True)
 def finder(tmp_path, monkeypatch):
     finder = SquareFinder()
-    monkeypatch.setattr('surgtool_detector.inference.detector.Detector', lambda *_: finder)
+    monkeypatch.setattr(
+        'surgtool_detector.inference.pipelined.PipelinedDetector', lambda *_: finder
+    )
     monkeypatch.chdir(tmp_path)
     return finder
 

@@ -10,6 +10,7 @@ from recordings import PERIOD, START, TYPES, image_message, write_bag, write_ima
 from stereo_pairs import assert_near, calibrations, camera_info, pair, scene
 from typer.testing import CliRunner
 
+import surgtool_detector.inference.offline  # noqa: F401 (before `detector` replaces its import)
 from surgtool_detector import Detector, StereoDetector, SurgtoolError
 from surgtool_detector.cli.app import app
 from surgtool_detector.data.bags.reader import Bag

@@ -91,6 +91,7 @@ def predict(
     from surgtool_detector.data.sources import open_source
     from surgtool_detector.inference.detector import Detector
     from surgtool_detector.inference.offline import Recording, eyes_of, weights_named
+    from surgtool_detector.inference.pipelined import PipelinedDetector
     from surgtool_detector.inference.stereo.calibration import Calibration
     from surgtool_detector.inference.stereo.recordings import open_stereo
     from surgtool_detector.model.info import read_info, weights_path
@@ -146,7 +147,7 @@ def predict(
     }
     job = Job(
         open_recording,
-        lambda: Detector(weights, device, threshold, crop),
+        lambda: (Detector if is_stereo else PipelinedDetector)(weights, device, threshold, crop),
         video,
         bag,
         settings,
