@@ -19,6 +19,7 @@ from surgtool_detector.data.labels.parsing import class_key
 from surgtool_detector.data.labels.pictures import by_source, frame_widths
 from surgtool_detector.data.labels.sets import renamed
 from surgtool_detector.data.labels.skeleton import box_around
+from surgtool_detector.data.sources import check_crop
 from surgtool_detector.data.sources.stills import is_image
 from surgtool_detector.evaluation.bag_loader import add_from_bag
 from surgtool_detector.evaluation.loaders import Predictions, from_model, from_table
@@ -133,6 +134,7 @@ def _replayed(
     predictions = Predictions('a replay through the node', threshold)
     model = {'weights': config.weights, 'device': config.device, 'crop': config.crop}
     for source, frames in sources.items():
+        check_crop(source, config.topic, config.crop)
         with TemporaryDirectory(prefix='surgtool-replay-') as scratch:
             bag = Path(scratch, 'detections')
             replay(source, bag, topic=config.topic, threshold=MIN_SCORE, **model)

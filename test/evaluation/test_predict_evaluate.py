@@ -288,3 +288,8 @@ def test_the_commands_with_the_shipped_model(tmp_path):
     assert direct['ap50'] > 0.5
     for name in ('ap50', 'precision', 'recall', 'tip_error'):
         assert again[name] == pytest.approx(direct[name], abs=0.02)
+
+
+def test_a_crop_that_does_not_fit_is_refused_before_a_replay(finder, run, video):
+    with pytest.raises(SurgtoolError, match='does not fit in the 128x48 frame'):
+        run(video, crop=(100, 0, 64, 48), replay=pytest.fail)

@@ -60,10 +60,13 @@ def test_a_played_bag_keeps_its_headers_and_pixels(bag):
     assert all((stamp_ns(i.header), decode_image(i).tobytes()) in recorded for i in images)
 
 
-def test_a_played_video_is_stamped_as_it_goes(tmp_path):
+def test_a_played_video_is_cropped_and_stamped_as_it_goes(tmp_path):
     with video_writer(tmp_path / 'clip.mp4', 30) as write:
         write(scene_frame()[0])
-    stamps = [stamp_ns(i.header) for i in played(tmp_path / 'clip.mp4', 3, '--topic', '/played')]
+    images = played(tmp_path / 'clip.mp4', 3, '--topic', '/played', '--crop', '31,20,401,300')
+    whole = next(open_source(tmp_path / 'clip.mp4').frames()).rgb
+    assert np.array_equal(decode_image(images[0]), whole[20:320, 31:432])
+    stamps = [stamp_ns(image.header) for image in images]
     assert 10**18 < stamps[0] < stamps[1] < stamps[2]
 
 
@@ -75,8 +78,9 @@ def test_play_ends_by_itself_or_with_one_line(bag):
 
 
 def test_a_replay_records_the_detectors_answer_to_every_frame(bag, tmp_path):
-    replay(bag, tmp_path / 'answers', device='cpu', threshold=0.3)
-    answers, detector = Bag(tmp_path / 'answers'), Detector(device='cpu', threshold=0.3)
+    options = {'device': 'cpu', 'threshold': 0.3, 'crop': (40, 30, 580, 440)}
+    replay(bag, tmp_path / 'answers', **options)
+    answers, detector = Bag(tmp_path / 'answers'), Detector(**options)
     boxes, tips, keypoints = (
         [answers.message(record) for record in answers.records([f'/instruments/{topic}'])]
         for topic in ('detections', 'tips', 'keypoints')
@@ -101,6 +105,11 @@ def test_a_replay_that_cannot_start_gives_the_nodes_reason_and_writes_nothing(ba
     with pytest.raises(SurgtoolError, match=r"^unknown device 'tpu'"):
         replay(bag, tmp_path / 'answers', device='tpu')
     assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_refuses_a_crop_that_does_not_fit(bag, tmp_path):
+    ended = surgtool('demo', bag, '--crop', '200,0,600,400', '--out', tmp_path)
+    assert ended.returncode == 1 and 'does not fit in the 640x480 frame' in ended.stderr
 
 
 def test_the_demo_prints_what_it_hears_and_draws_it(tmp_path):

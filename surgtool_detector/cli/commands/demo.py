@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from surgtool_detector.cli.commands.play import open_with_poses
 from surgtool_detector.cli.options import (
     Arms,
     Crop,
@@ -54,8 +55,7 @@ def demo(
     from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
-    from surgtool_detector.data.kinematics import open_kinematics
-    from surgtool_detector.data.sources import open_source
+    from surgtool_detector.data.sources import check_crop
     from surgtool_detector.model.info import read_info, weights_path
     from surgtool_detector.ros.tools.demo import draw, listen
     from surgtool_detector.ros.tools.harness import running_detector
@@ -81,9 +81,8 @@ def demo(
             scene.write(folder := out / 'scene', seconds)
             kinematics, calibration = folder / 'kinematics.csv', folder / 'left.yaml'
             print(f'A robot with two arms is in {folder}. At {_MOVE_AT:g} s its endoscope moves')
-        has_robot = bool(kinematics or arms)
-        opened = open_source(source or folder / 'left.mp4', topic, stream=has_robot)
-        poses = open_kinematics(opened, kinematics, arms or ()) if has_robot else None
+        opened, poses = open_with_poses(source or folder / 'left.mp4', topic, kinematics, arms)
+        check_crop(opened.path, topic, crop)
         parameters |= {'arms': poses and poses.arms, 'calibration': calibration}
         out.mkdir(parents=True, exist_ok=True)
         print('Starting the node; the first time, it compiles the model', flush=True)

@@ -13,7 +13,7 @@ from surgtool_detector.data.bags.files import is_bag
 from surgtool_detector.data.sources.base import Frame, Source
 from surgtool_detector.data.sources.stills import StillsSource, is_image
 
-__all__ = ['Frame', 'Source', 'open_source', 'video_writer']
+__all__ = ['Frame', 'Source', 'check_crop', 'open_source', 'video_writer']
 
 
 def open_source(
@@ -41,6 +41,12 @@ def _open(path: Path, topic: str | None, stream: bool) -> Source:
     from surgtool_detector.data.sources.video import VideoSource
 
     return VideoSource(path)
+
+
+def check_crop(path: Path, topic: str | None, crop: Region | None) -> None:
+    """Refuse a crop that does not fit a source's first frame. A node would only stay silent."""
+    if crop:
+        next(open_source(path, topic, crop=crop).frames(), None)
 
 
 def video_writer(
