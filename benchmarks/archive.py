@@ -6,10 +6,12 @@ scripts/run python benchmarks/archive.py robot JIGSAWS --out DIR
 
 import argparse
 import csv
+import os
 import tempfile
 import time
 from collections import defaultdict, deque
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from surgtool_detector.core.geometry import resize
 from surgtool_detector.data.labels import read_table
 from surgtool_detector.data.sources import open_source, video_writer
 from surgtool_detector.inference.offline import detect, weights_named
+from surgtool_detector.inference.pipelined import PipelinedDetector
 from surgtool_detector.synthetic import Scene
 
 CODECS = {
@@ -34,6 +37,9 @@ CODECS = {
     'AV1': ('.mkv', 'libsvtav1', 'yuv420p', {'crf': '20', 'preset': '10'}),
 }
 ARMS = {'left': 'PSM2', 'right': 'PSM1'}
+CLIP = 240
+"""Frames. In a scene's first clip only `left` leaves the view, and in its second only `right`."""
+SPEED_FRAMES = 600
 NOISE = 5
 """Grey levels."""
 
@@ -54,6 +60,8 @@ def encode(path, pictures, codec, pixels, options, interlaced):
             graph.push(frame)
             container.mux(stream.encode(graph.pull()))
         container.mux(stream.encode(None))
+    # As root, SVT-AV1 leaves its caller at real-time priority, where it starves all else.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def codecs(detector, scratch):
@@ -89,50 +97,58 @@ def summary_of(folder):
 
 
 def tips_of(frames, id):
-    return [next((d.tip for d in each if d.id == id and d.tip), (np.nan,) * 2) for each in frames]
+    tips = ([d.tip for d in each if d.id == id and d.tip] for each in frames)
+    return np.array([own[0] if own else (np.nan, np.nan) for own in tips])
 
 
 def paths(detector, scratch):
     """Print each path's length against the truth, on noisy clips that move or stand still."""
     rng = np.random.default_rng(0)
     for seed in range(3, 8):
-        scene, labels = Scene(seed), []
-        still = scene.frame(10)[0]
-        with (
-            video_writer(scratch / 'moving.mp4', scene.fps) as write_moving,
-            video_writer(scratch / 'still.mp4', scene.fps) as write_still,
-        ):
-            for index in range(360):
-                rgb, instruments = scene.frame(index)
-                noise = NOISE * rng.standard_normal(rgb.shape, np.float32)
-                write_moving((rgb + noise).clip(0, 255).astype(np.uint8))
-                write_still((still + noise).clip(0, 255).astype(np.uint8))
-                labels.append(instruments)
+        scene = Scene(seed)
+        clips = {'first': range(CLIP), 'second': range(CLIP, 2 * CLIP), 'still': [10] * CLIP}
+        labels, draw = {}, lru_cache(1)(scene.frame)
+        for name, indices in clips.items():
+            with video_writer(scratch / f'{name}.mp4', scene.fps) as write:
+                for index in indices:
+                    rgb, labels[index] = draw(index)
+                    noise = NOISE * rng.standard_normal(rgb.shape, np.float32)
+                    write((rgb + noise).clip(0, 255).astype(np.uint8))
         job = Job(open_source, lambda: detector)
         predict_many(job, named_recordings([scratch]), out := scratch / 'out')
-        rows, table = summary_of(out), read_table(out / 'moving/detections.csv', labels=False)
-        for id in ARMS:
-            # A scene stops labelling an instrument that leaves before the model stops seeing it.
-            in_view = [any(d.id == id for d in frame.instruments) for frame in table]
-            true = [scene.tip(id, i) if seen else (np.nan,) * 2 for i, seen in enumerate(in_view)]
-            truth, labelled = length(true), length(tips_of(labels, id))
-            raw = length(tips_of((frame.instruments for frame in table), id))
-            moving, rest = (float(rows[n, id]['path_length'] or 'nan') for n in ('moving', 'still'))
+        found = {key: float(row['path_length'] or 'nan') for key, row in summary_of(out).items()}
+        for id, stays, leaves in (('left', 'second', 'first'), ('right', 'first', 'second')):
+            true = {name: np.array([scene.tip(id, i) for i in clips[name]]) for name in clips}
+            raw = {name: tips_of(detections_in(out / name), id) for name in (stays, leaves)}
+            whole = length(true[stays])
+            inside = ((true[leaves] >= 0) & (true[leaves] < scene.size)).all(1, keepdims=True)
+            truths = {
+                'published': true[leaves] + 0 * raw[leaves],
+                'labelled': tips_of(map(labels.get, clips[leaves]), id),
+                'in the picture': np.where(inside, true[leaves], np.nan),
+            }
             print(
-                f'scene {seed}, {id}: {truth:.0f} px while detected; raw {raw / truth - 1:+.1%}, '
-                f'summary {moving / truth - 1:+.1%} ({moving / labelled - 1:+.1%} of the labelled '
-                f'path); still, {rest / moving:.1%} of that',
+                f'scene {seed}, {id}: in view throughout, {found[stays, id] / whole - 1:+.1%} '
+                f'(raw {length(raw[stays]) / whole - 1:+.1%}); '
+                f'still, {found["still", id] / found[stays, id]:.1%} of that; leaving, '
+                + ', '.join(
+                    f'{found[leaves, id] / length(truth) - 1:+.1%} while {name}'
+                    for name, truth in truths.items()
+                ),
                 flush=True,
             )
 
 
-def robot(detector, jigsaws, out, weights):
+def detections_in(folder):
+    return [frame.instruments for frame in read_table(folder / 'detections.csv', labels=False)]
+
+
+def robot(weights, jigsaws, out):
     """Print how the summary correlates with the robot's own record of the same trials."""
     files = sorted((jigsaws / 'kinematics').glob('*.csv'))
     videos = {file.stem: jigsaws / f'videos/{file.stem}.avi' for file in files}
-    predict_many(
-        Job(open_source, lambda: detector, settings=record(detector, weights)), videos, out
-    )
+    job = Job(open_source, lambda: PipelinedDetector(weights), settings=weights_named(weights))
+    predict_many(job, videos, out)
     rows, pairs = summary_of(out), []
     for file in files:
         with file.open() as text:
@@ -144,35 +160,33 @@ def robot(detector, jigsaws, out, weights):
         print(f'path lengths of {len(own)} {name}: r = {np.corrcoef(own.T)[0, 1]:.3f}')
 
 
-def record(detector, weights):
-    return weights_named(weights) | {'threshold': detector.threshold}
+def speed(weights, video, scratch):
+    """Print the cost of decoding, of the model and of `predict`, each the best of three in turn.
 
-
-def speed(detector, video, scratch):
-    """Print the cost of decoding, of the model and of `predict`, each the best of three in turn."""
-    for size, count in (((640, 480), 600), ((1920, 1080), 120)):
+    The model is a `Detector` that has all cores to itself. Loading it is not timed.
+    """
+    alone, pipelined = Detector(weights), PipelinedDetector(weights)
+    job = Job(open_source, lambda: pipelined)
+    for size in ((640, 480), (1920, 1080)):
         with video_writer(path := scratch / 'clip.mp4', 30) as write:
-            for frame in islice(open_source(video).frames(), count):
+            for frame in islice(open_source(video).frames(), SPEED_FRAMES):
                 write(resize(frame.rgb, size))
-        costs = defaultdict(list)
+        costs, count = defaultdict(list), open_source(path).count
         for _ in range(3):
             costs['decoding'].append(cost_of(deque, open_source(path).frames(), 0))
-            costs['the model'].append(model_cost(detector, path))
-            job = Job(open_source, lambda: detector)
+            costs['the model'].append(model_cost(alone, path))
             costs['predict'].append(cost_of(predict_one, job, path, scratch / 'out'))
-        (wall, cpu, own) = np.transpose([np.min(each, 0) for each in costs.values()]) * 1e3 / count
+        wall, cpu = np.transpose([np.min(each, 0) for each in costs.values()]) * 1e3 / count
         for name, ms, busy in zip(costs, wall, cpu, strict=True):
             print(f'{size[1]}p, {name}: {ms:.2f} ms a frame, and {busy:.2f} ms of CPU time')
         print(
-            f'{size[1]}p: predict runs at {max(wall[:2]) / wall[2]:.0%} of the slower, and adds '
-            f"{own[2] - own[1]:.2f} ms of CPU time to the model's thread",
-            flush=True,
+            f'{size[1]}p: predict runs at {max(wall[:2]) / wall[2]:.0%} of the slower', flush=True
         )
 
 
 def cost_of(function, *arguments):
-    """Return a call's seconds: on the clock, of all threads' CPU time, and of this thread's."""
-    clocks = time.perf_counter, time.process_time, time.thread_time
+    """Return a call's seconds: on the clock, and of all threads' CPU time."""
+    clocks = time.perf_counter, time.process_time
     before = [clock() for clock in clocks]
     function(*arguments)
     return np.subtract([clock() for clock in clocks], before)
@@ -187,19 +201,18 @@ def model_cost(detector, path):
 
 
 class StandIn:
-    """In place of a model, waits and gives two moving skeletons. It notes the process's memory."""
+    """In place of a model, gives two moving skeletons. It notes the process's memory."""
 
     classes, has_tips = tuple(ARMS), True
 
-    def __init__(self, every=10**9, seconds=0.0):
-        self.calls, self.every, self.seconds, self.megabytes = 0, every, seconds, []
+    def __init__(self, every):
+        self.calls, self.every, self.megabytes = 0, every, []
 
     def reset(self):
         pass
 
     def __call__(self, rgb, stamp):
         self.calls += 1
-        time.sleep(self.seconds)
         if self.calls % self.every == 0:
             self.megabytes.append(round(psutil.Process().memory_info().rss / 1e6, 1))
         x, gape = 30 + 20 * np.sin(stamp), 4 + 4 * np.sin(2 * stamp)
@@ -230,18 +243,13 @@ if __name__ == '__main__':
     parser.add_argument('data', type=Path, nargs='?', help='a video, or the JIGSAWS folder')
     parser.add_argument('--out', type=Path, help="keeps robot's results, for a rerun to skip")
     parser.add_argument('--weights')
-    parser.add_argument('--wait', type=float, help='for speed: ms a frame, in place of the model')
     args = parser.parse_args()
-    if args.wait is None and args.what != 'memory':
-        model = Detector(args.weights)
-    else:
-        model = StandIn(seconds=(args.wait or 0) / 1000)
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
+        scratch, weights = Path(name), args.weights
         {
-            'codecs': lambda: codecs(model, scratch),
-            'paths': lambda: paths(model, scratch),
-            'robot': lambda: robot(model, args.data, args.out or scratch, args.weights),
-            'speed': lambda: speed(model, args.data, scratch),
+            'codecs': lambda: codecs(Detector(weights), scratch),
+            'paths': lambda: paths(PipelinedDetector(weights), scratch),
+            'robot': lambda: robot(weights, args.data, args.out or scratch),
+            'speed': lambda: speed(weights, args.data, scratch),
             'memory': lambda: memory(scratch),
         }[args.what]()

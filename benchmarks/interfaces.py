@@ -1,4 +1,4 @@
-"""Time the other ways in: each pixel encoding, `predict` on a video and on bags, and `--help`.
+"""Time the other ways in: each pixel encoding, `predict` on bags, and `--help`.
 
 scripts/run python benchmarks/interfaces.py VIDEO
 """
@@ -25,6 +25,7 @@ from surgtool_detector.data.messages.images import decode_image
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.evaluation.timing import SIZES, sample_frames, time_calls
 from surgtool_detector.inference.offline import detect, predict
+from surgtool_detector.inference.pipelined import PipelinedDetector
 
 BYTES_PER_PIXEL = {
     'rgb8': 3,
@@ -66,14 +67,14 @@ def decoding() -> None:
 
 def predicting(name: str, source: Path) -> None:
     """Print `predict`'s rate, against that of decoding and the model one after the other."""
-    detector, seconds = Detector(), Counter()
+    detector, pipelined, seconds = Detector(), PipelinedDetector(), Counter()
     for _ in range(2):
         began = time.perf_counter()
         for frame in open_source(source).frames():
             detect(detector, frame)
         seconds['in turn'] += time.perf_counter() - began
         with tempfile.TemporaryDirectory() as out:
-            done = predict(detector, open_source(source), Path(out))
+            done = predict(pipelined, open_source(source), Path(out))
         seconds['predict'] += done.seconds
     print(
         f'predict, {name} of {done.frames} frames: {2 * done.frames / seconds["predict"]:.0f} '
@@ -95,7 +96,7 @@ def write_bag(path: Path, pictures) -> Path:
 
 
 def predicting_bags(video: Path) -> None:
-    """The same for the video as a bag of `rgb8`: its start, all of it, and enlarged."""
+    """Time the video as a bag of `rgb8`: its start, all of it, and enlarged."""
     for size, count in (('640x480', 100), ('640x480', None), ('1080p', 300)):
         pictures = (resize(f.rgb, SIZES[size]) for f in islice(open_source(video).frames(), count))
         with tempfile.TemporaryDirectory() as scratch:
@@ -114,6 +115,5 @@ if __name__ == '__main__':
     parser.add_argument('video', type=Path)
     arguments = parser.parse_args()
     decoding()
-    predicting('the video', arguments.video)
     predicting_bags(arguments.video)
     helping()

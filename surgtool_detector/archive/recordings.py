@@ -14,35 +14,10 @@ from surgtool_detector.data.sources.stills import is_image
 
 log = logging.getLogger(__name__)
 
-VIDEO_SUFFIXES = frozenset(
-    [
-        '.mp4',
-        '.m4v',
-        '.mov',
-        '.mkv',
-        '.webm',
-        '.avi',
-        '.mpg',
-        '.mpeg',
-        '.m2v',
-        '.vob',
-        '.ts',
-        '.mts',
-        '.m2ts',
-        '.mxf',
-        '.dv',
-        '.wmv',
-        '.asf',
-        '.flv',
-        '.ogv',
-        '.3gp',
-        '.h264',
-        '.264',
-        '.h265',
-        '.hevc',
-        '.y4m',
-        '.bag',
-    ]
+_VIDEO_SUFFIXES = (
+    *('.mp4', '.m4v', '.mov', '.3gp', '.mkv', '.webm', '.avi', '.wmv', '.asf', '.flv', '.ogv'),
+    *('.mpg', '.mpeg', '.vob', '.ts', '.mts', '.m2ts', '.mxf', '.dv', '.y4m'),
+    *('.m2v', '.h264', '.264', '.h265', '.265', '.hevc', '.bag'),
 )
 """With ROS 1 bags, so that each is reported, not passed over in silence."""
 _SPLIT_PART = re.compile(r'(.*)_([0-9]+)\.(?:mcap|db3)(?:\.zstd)?')
@@ -112,7 +87,7 @@ def _is_one_bag(folder: Path, seen: set[Path]) -> bool:
 
 
 def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    return path.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def _visible(folder: Path) -> list[Path]:
