@@ -80,6 +80,12 @@ def test_the_region_holds_through_darkness_and_a_flash_and_follows_a_lasting_cha
     assert [framing.update(whole) for _ in range(LOOK_EVERY + CONFIRM)][-1] == (0, 0, 1280, 720)
 
 
+def test_a_stream_that_turns_into_a_pair_and_back_is_followed():
+    framing, single = Framing(), cv2.resize(RGB, PAIR.shape[1::-1])
+    for rgb, width in ((single, 1280), (PAIR, 640), (single, 1280)):
+        assert [framing.update(rgb) for _ in range(LOOK_EVERY + CONFIRM)][-1][2] == width
+
+
 @settings(max_examples=40)
 @given(
     st.integers(1, 300), st.integers(1, 300), st.lists(st.integers(0, 300), min_size=4, max_size=4)

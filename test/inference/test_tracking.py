@@ -238,6 +238,40 @@ def test_another_tool_that_comes_in_where_the_first_left_gets_a_new_id():
     assert stream.show(replace(SCISSORS, tool='needle_driver'), seconds=1) == ['right_2']
 
 
+def tools_shown(stream, tools, score=0.8):
+    for tool in tools:
+        stream.show(replace(SCISSORS, tool=tool, score=score))
+        yield from (each.tool for each in stream.last)
+
+
+@given(st.lists(st.sampled_from(['needle_driver', 'scissors', 'unknown']), max_size=60))
+def test_a_tool_type_that_is_given_half_the_time_holds(others):
+    flickering = [tool for other in others for tool in ('forceps', other)]
+    assert set(tools_shown(Stream(), flickering)) <= {'forceps'}
+
+
+@pytest.mark.parametrize('fps', [5, 30])
+@pytest.mark.parametrize(('new', 'seconds'), [('scissors', 2), ('unknown', 3.7)])
+def test_a_lasting_change_of_tool_type_is_followed(fps, new, seconds):
+    shown = list(tools_shown(Stream(fps=fps), ['forceps'] * 8 * fps + [new] * 5 * fps))
+    assert shown.index(new) / fps == pytest.approx(8 + seconds, abs=0.25)
+    assert set(shown[shown.index(new) :]) == {new}
+
+
+def test_a_tool_that_comes_in_anew_has_its_own_type_at_once():
+    stream = Stream()
+    stream.show(replace(SCISSORS, tool='forceps'), seconds=5)
+    stream.show(seconds=1)
+    assert list(tools_shown(stream, ['needle_driver'])) == ['needle_driver']
+
+
+def test_a_weakly_seen_instrument_borrows_its_tool_type_and_casts_no_vote():
+    stream = Stream()
+    stream.show(SCISSORS, seconds=0.1)
+    assert set(tools_shown(stream, ['forceps'] * 15, score=0.1)) == {'scissors'}
+    assert list(tools_shown(stream, ['forceps'])) == ['scissors']
+
+
 def test_an_instrument_that_jumps_keeps_its_id(stream):
     jumping = [at('right', 560 - 150 * (index % 3), 400 - 70 * (index % 5)) for index in range(60)]
     assert {stream.show(LEFT, each)[1] for each in jumping} <= {None, 'right'}

@@ -39,6 +39,14 @@ def test_a_steady_roll_is_followed_and_kept(degrees, turns):
     assert reached == hold(gauge, view, 10) == turns
 
 
+def test_the_rim_of_a_round_picture_does_not_hide_its_roll():
+    gauge, smooth = RollEstimator(), cv2.GaussianBlur(SCENE.frame(0)[0], (0, 0), 2) // 2 + 80
+    circle = cv2.circle(np.zeros((150, 200, 1), np.uint8), (100, 75), 74, 1, cv2.FILLED)
+    for degrees in range(91):
+        gauge.update(rolled(smooth, [], degrees)[0] * circle)
+    assert gauge.degrees == pytest.approx(90, abs=15)
+
+
 def test_moving_instruments_are_no_roll():
     gauge = RollEstimator()
     for index in range(0, 360, 3):

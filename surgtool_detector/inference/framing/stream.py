@@ -3,9 +3,11 @@
 import logging
 from typing import NamedTuple
 
+import cv2
+
 from surgtool_detector.core.geometry import Region, Size, size_of
 from surgtool_detector.core.records import Picture
-from surgtool_detector.inference.framing.borders import inside_borders, lit_mask, thumbnail
+from surgtool_detector.inference.framing.borders import Grey, inside_borders, lit_mask, thumbnail
 from surgtool_detector.inference.framing.pairs import pair_likeness
 
 log = logging.getLogger(__name__)
@@ -16,6 +18,8 @@ CONFIRM = 3
 """Frames in a row that must agree on another region."""
 _TOLERANCE = 0.02
 """The share of the frame by which two regions' edges may differ and still agree."""
+_SAME_SCENE = 0.2
+"""The share of its brightness by which a frame must change before it is tested for a pair again."""
 _STILL_A_PAIR = 0.4
 """The likeness above which a pair stays one, as it must while smoke or a near object passes."""
 
@@ -38,6 +42,7 @@ class Framing:
         self._layout: _Layout | None = None
         self._rival: _Layout | None = None
         self._agreed = self._wait = 0
+        self._tested: Grey | None = None
 
     @property
     def description(self) -> str:
@@ -66,7 +71,7 @@ class Framing:
         """This frame's layout, or None if it is all dark."""
         held, grey = self._layout, thumbnail(rgb)
         lit = lit_mask(grey)
-        is_pair = pair_likeness(grey, lit) >= (_STILL_A_PAIR if held and held.is_pair else 1)
+        is_pair = self._is_pair(grey, lit)
         if is_pair:
             rgb = rgb[:, : rgb.shape[1] // 2]
             lit = lit_mask(grey := thumbnail(rgb))
@@ -78,6 +83,16 @@ class Framing:
         if held and fits and not self._holds(held.region, region):
             return held
         return _Layout(region, is_pair)
+
+    def _is_pair(self, grey: Grey, lit: Grey) -> bool:
+        was_pair = bool(self._layout and self._layout.is_pair)
+        is_settled = self._layout and not self._rival
+        if is_settled and self._tested is not None:
+            change = cv2.norm(grey, self._tested, cv2.NORM_L1 | cv2.NORM_RELATIVE)
+            if change < _SAME_SCENE:
+                return was_pair
+        self._tested = grey
+        return pair_likeness(grey, lit) >= (_STILL_A_PAIR if was_pair else 1)
 
     def _weigh(self, seen: _Layout) -> None:
         self._agreed = self._agreed + 1 if self._agree(seen, self._rival) else 1

@@ -6,14 +6,22 @@ import math
 from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from itertools import count
+from typing import NamedTuple
 
-from surgtool_detector.inference.tracking.motion import FLICKER, NEAR, Observation, Track, turn_cost
+from surgtool_detector.inference.tracking.motion import FLICKER, NEAR, Track, turn_cost
 
 DOUBT = 0.3
 """Seconds for which a track with no clear id is withheld, before it gets a new id."""
 GATE, MARGIN = 2.5, 0.5
 """A track takes an id if that costs less than the gate, and any rival at least the margin more."""
 MAX_REMEMBERED = 32
+
+
+class Sighting(NamedTuple):
+    """Where an instrument was, and the direction of its shaft, as in an `Observation`."""
+
+    place: complex
+    shaft: complex
 
 
 class Identity:
@@ -23,7 +31,7 @@ class Identity:
         self.instrument, self.name, self.founder = instrument, name, founder
         self.holder: Track | None = None
         self.seconds_seen, self.has_moved = 0.0, False
-        self.sightings: deque[Observation] = deque(maxlen=12)
+        self.sightings: deque[Sighting] = deque(maxlen=12)
         """Where its latest tracks began and ended."""
         self.tools: Counter[str] = Counter()
         self.companions: set[str] = set()
@@ -53,9 +61,10 @@ class Identity:
 
     def fits(self, track: Track) -> bool:
         """Whether its holder is still of its class, or else has the shaft that it had."""
+        if track.instrument == self.instrument:
+            return True
         known = self.sightings[-1].shaft if self.seconds_seen > 2 and self.sightings else 0j
-        alike = known and track.shaft and turn_cost(known, track.shaft) < 1
-        return bool(alike) or track.instrument == self.instrument
+        return bool(known and track.shaft) and turn_cost(known, track.shaft) < 1
 
     def yields_to(self, track: Track, cut: bool) -> bool:
         """Whether it may pass to `track`. But for a `cut`, one just missed has not gone far."""
@@ -74,8 +83,8 @@ class Identity:
             self.tools[found.tool] += 1
         if oriented and found.instrument == self.instrument:
             if not self.sightings or self.sightings[-2].place != track.first.place:
-                self.sightings += track.first, track.last
-            self.sightings[-1] = track.last._replace(shaft=track.shaft)
+                self.sightings += [Sighting(track.first.place, track.first.shaft)] * 2
+            self.sightings[-1] = Sighting(track.last.place, track.shaft)
 
 
 class Identities:
@@ -88,17 +97,34 @@ class Identities:
     def update(self, tracks: list[Track], step: float, oriented: bool) -> None:
         """Bring `held` up to date with the live tracks. `oriented`: the way up is known."""
         in_view = [track for track in tracks if not track.unseen]
-        opening = not any(each.holder or each.seconds_seen for each in self._all)
+        opening = not (self.held or any(each.seconds_seen for each in self._all))
         for track, identity in list(self.held.items()):
             if track not in tracks or (oriented and not identity.fits(track)):
                 self._release(track)
             elif track.is_real and not track.unseen:
                 identity.record(track, step, oriented)
-                for other in in_view:  # A brief neighbour may be a second box on this instrument.
+                for other in in_view:
+                    if other is track or identity.name in other.companions:
+                        continue
+                    # A brief neighbour may be a second box on this instrument.
                     if track.last.distance(other.last) > (0 if other.is_real else 1):
                         other.companions.add(identity.name)
-        cut = len(self.held) > 1 and all(track.frames == 1 for track in in_view)
-        waiting = [t for t in in_view if t not in self.held or self.held[t].founder is t]
+        if waiting := [t for t in in_view if t not in self.held or self.held[t].founder is t]:
+            cut = len(self.held) > 1 and all(track.frames == 1 for track in in_view)
+            self._name(waiting, tracks, oriented, opening, cut)
+
+    def lend(self, track: Track, taken: Collection[str], oriented: bool) -> str:
+        """Return an id for a low-score track, and record nothing."""
+        own = self._clear_choice(track) if oriented else None
+        return own.name if own and own.name not in taken else self._new_name(track, taken)
+
+    def _name(
+        self, waiting: list[Track], tracks: list[Track], oriented: bool, opening: bool, cut: bool
+    ) -> None:
+        """Give each track that has no id, or only a new one, the id that is clearly its own.
+
+        `opening`: no instrument has been seen yet. `cut`: every track has just begun.
+        """
         for track in sorted(waiting, key=lambda t: min(self._costs(t).values(), default=GATE)):
             own = self._clear_choice(track) if oriented else None
             if own and own.yields_to(track, cut):
@@ -113,11 +139,6 @@ class Identities:
         absent = [each for each in self._all if each.founder and not each.holder]
         if len(absent) > MAX_REMEMBERED:
             self._all.remove(min(absent, key=lambda each: each.seconds_seen))
-
-    def lend(self, track: Track, taken: Collection[str], oriented: bool) -> str:
-        """Return an id for a low-score track, and record nothing."""
-        own = self._clear_choice(track) if oriented else None
-        return own.name if own and own.name not in taken else self._new_name(track, taken)
 
     def _costs(self, track: Track) -> dict[Identity, float]:
         """The instruments that a track could be, oldest first, and what each costs."""

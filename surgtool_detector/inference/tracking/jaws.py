@@ -24,8 +24,12 @@ class JawOrder:
 
     def ordered(self, detection: Detection) -> Detection:
         """Return the detection, with a lone jaw renamed if it is clearly the other one."""
-        expected, points = self._expected(detection), detection.keypoints
-        if len(seen := points.keys() & _OTHER) == 1:
+        points = detection.keypoints
+        if 'jaw1' in points and 'jaw2' in points:
+            self._last = detection
+            return detection
+        expected = self._expected(detection)
+        if seen := points.keys() & _OTHER:
             (name,) = seen
             unknown = _USUAL_GAP * math.dist(detection.box[:2], detection.box[2:])
             own, other = (

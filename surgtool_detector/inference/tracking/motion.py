@@ -17,11 +17,16 @@ from scipy.optimize import linear_sum_assignment
 from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import Detection
 from surgtool_detector.inference.tracking.jaws import JawOrder
+from surgtool_detector.inference.tracking.vote import Vote
 
 MAX_UNSEEN = 0.7
 """Seconds for which an unseen instrument is still looked for where it was."""
-VOTE_HALF_LIFE = 0.5
+CLASS_HALF_LIFE = 0.5
 """Seconds of steady contradiction that change a track's class."""
+TOOL_HALF_LIFE, TOOL_MAJORITY = 1.0, 3.0
+"""Together, they make two seconds of steady contradiction change a track's tool type."""
+UNKNOWN_WEIGHT = 0.25
+"""What a vote for the tool type `unknown` counts for, since it often means only doubt."""
 GATE = 2.0
 """The highest cost at which an observation continues a track."""
 DUPLICATE = 0.35
@@ -63,12 +68,12 @@ class Observation(NamedTuple):
         (x1, y1, x2, y2), (left, top, width, height) = detection.box, region
         middle = complex(left + width / 2, top + height / 2)
         turn = cmath.rect(1 / width, -math.radians(roll))
-        points = {n: (complex(p.x, p.y) - middle) * turn for n, p in detection.keypoints.items()}
-        size = math.hypot(x2 - x1, y2 - y1) / width + 1e-6
-        back = points['shaft'] - points['wrist'] if points.keys() >= {'shaft', 'wrist'} else 0j
         place = (complex(x1 + x2, y1 + y2) / 2 - middle) * turn
-        shaft = back / abs(back) if abs(back) > size / 10 else 0j
-        return cls(detection, place, size, points.get('tip'), shaft)
+        size = math.hypot(x2 - x1, y2 - y1) / width + 1e-6
+        tip, wrist, shaft = map(detection.keypoints.get, ('tip', 'wrist', 'shaft'))
+        end = (complex(tip.x, tip.y) - middle) * turn if tip else None
+        back = complex(shaft.x - wrist.x, shaft.y - wrist.y) * turn if wrist and shaft else 0j
+        return cls(detection, place, size, end, back / abs(back) if abs(back) > size / 10 else 0j)
 
     def distance(self, other: Observation, shift: complex = 0j) -> float:
         """How far `other` lies from this one moved by `shift`, in box diagonals."""
@@ -99,8 +104,9 @@ class Track:
         self.companions: set[str] = set()
         """The ids of the instruments that were in view with it."""
         self.tools: Counter[str] = Counter()
-        self.jaws = JawOrder()
-        self._votes: dict[str, float] = {}
+        """How many of its observations named each tool type."""
+        self.jaws, self.tool_vote = JawOrder(), Vote(TOOL_HALF_LIFE, TOOL_MAJORITY)
+        self._class_vote = Vote(CLASS_HALF_LIFE)
         self._strong = confident + 0.1
         self._add(observation)
 
@@ -125,20 +131,22 @@ class Track:
         """Take this frame's observation."""
         self._velocity += ((observation.place - self.last.place) / self.unseen - self._velocity) / 2
         self.has_moved |= abs(observation.place - self.first.place) > NEAR / 4
-        fade = 0.5 ** (self.unseen / VOTE_HALF_LIFE)
-        self._votes = {name: votes * fade for name, votes in self._votes.items()}
         self.age += min(self.unseen, 0.1)
         self._add(observation)
 
     def _add(self, observation: Observation) -> None:
-        found, self.last, self.unseen = observation.detection, observation, 0.0
-        self._votes[found.instrument] = self._votes.get(found.instrument, 0.0) + found.score
-        self.instrument: str = max(self._votes, key=self._votes.__getitem__)
+        found = observation.detection
+        self._class_vote.cast(found.instrument, found.score, self.unseen)
+        self.tool_vote.cast(
+            found.tool, UNKNOWN_WEIGHT if found.tool == 'unknown' else 1, self.unseen
+        )
+        self.instrument: str = self._class_vote.winner
+        self.last, self.unseen = observation, 0.0
         self.disputed = 0 if found.instrument == self.instrument else self.disputed + 1
         self.frames += 1
         self._is_strong |= found.score > self._strong
         self.shaft = self.shaft / 2 + observation.shaft if observation.shaft else self.shaft
-        if self.frames <= 3 or not self.first.shaft:
+        if self.shaft and (self.frames <= 3 or not self.first.shaft):
             self.first = self.first._replace(shaft=self.shaft)
         if found.tool != 'unknown':
             self.tools[found.tool] += 1
@@ -150,8 +158,11 @@ def associate(tracks: Sequence[Track], seen: Sequence[Observation]) -> dict[int,
         return {}
     # The small charge for time unseen gives an observation to the fresher of two tracks.
     costs = [[min(t.cost(each) + min(t.unseen, 0.3), GATE) for t in tracks] for each in seen]
-    rows, columns = (side.tolist() for side in linear_sum_assignment(costs))
-    pairs = sorted((costs[i][j], i, j) for i, j in zip(rows, columns, strict=True))
+    chosen = dict(enumerate([row.index(min(row)) for row in costs]))
+    if len(set(chosen.values())) < len(seen):  # Otherwise each has its best, and none competes.
+        rows, columns = linear_sum_assignment(costs)
+        chosen = dict(zip(rows.tolist(), columns.tolist(), strict=True))
+    pairs = sorted([(costs[i][j], i, j) for i, j in chosen.items()])
     return {i: tracks[j] for cost, i, j in pairs if cost < GATE}
 
 
@@ -162,15 +173,16 @@ def follow(
     for track in tracks:
         track.unseen += step
     tracks[:] = [track for track in tracks if track.unseen <= MAX_UNSEEN]
-    continued, in_view = associate(tracks, seen), list[Track]()
-    for index in (*continued, *(i for i in range(len(seen)) if i not in continued)):
-        if is_duplicate(seen[index], in_view, DUPLICATE / (1 + (index in continued))):
-            continue
-        if index in continued:
-            continued[index].extend(seen[index])
-        else:
-            tracks.append(Track(seen[index], confident))
-        in_view.append(continued.get(index, tracks[-1]))
+    continued = associate(tracks, seen)
+    in_view: list[Track] = []
+    for index, track in continued.items():
+        if not is_duplicate(seen[index], in_view, DUPLICATE / 2):
+            track.extend(seen[index])
+            in_view.append(track)
+    for index, observation in enumerate(seen):
+        if index not in continued and not is_duplicate(observation, in_view):
+            tracks.append(Track(observation, confident))
+            in_view.append(tracks[-1])
     return in_view
 
 

@@ -10,13 +10,14 @@ frame:
    it best. If that is in doubt it is withheld for a moment, and then gets a new id, which it
    exchanges for its own once the doubt is gone. While the way up is unknown, no id changes hands.
 3. Low-score detections form tracks of their own, which borrow free ids and leave no record.
-4. Each track's `JawOrder` names a jaw that is seen alone.
+4. Each track's `JawOrder` names a jaw that is seen alone, and its `Vote` steadies the tool type.
 """
 
 import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from operator import attrgetter
 
 from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import Detection
@@ -33,12 +34,13 @@ from surgtool_detector.inference.tracking.motion import (
 
 _Names = dict[Track, tuple[str, str]]
 """Each track's class and id."""
+_SCORE = attrgetter('score')
 
 
 class Tracker:
-    """Gives ids, overrules a passing wrong class, and drops duplicates. It never moves a box.
+    """Gives ids, overrules a passing wrong class or tool type, and drops duplicates.
 
-    Detections that score under `confident` change nothing for the rest.
+    It never moves a box. Detections that score under `confident` change nothing for the rest.
     """
 
     def __init__(self, classes: Sequence[str], confident: float) -> None:
@@ -69,30 +71,30 @@ class Tracker:
         step = MAX_UNSEEN / 2 if min(before, self._step) > MAX_UNSEEN / 2 else self._step
         if roll is not None:
             if abs(math.remainder(roll - self._roll, 360)) > 30:  # The tracks were not upright.
-                self._tracks.clear()
+                self._tracks, self._faint = [], []
             self._roll = roll
-        ranked = sorted(detections, key=lambda detection: -detection.score)
-        seen = [Observation.of(each, region, self._roll) for each in ranked]
-        sure = sum(each.score >= self._confident for each in ranked)
+        sure: list[Observation] = []
+        faint: list[Observation] = []
+        for each in sorted(detections, key=_SCORE, reverse=True):
+            group = sure if each.score >= self._confident else faint
+            group.append(Observation.of(each, region, self._roll))
 
-        in_view = follow(self._tracks, seen[:sure], step, self._confident)
+        in_view = follow(self._tracks, sure, step, self._confident)
         self._identities.update(self._tracks, step, oriented)
         held = {track: (i.instrument, i.name) for track, i in self._identities.held.items()}
         names = {track: held[track] for track in in_view if track in held}
-        faint = [each for each in seen[sure:] if not is_duplicate(each, in_view)]
-        names |= self._lend(follow(self._faint, faint, step, self._confident), held, oriented)
-        named = (
-            track.jaws.ordered(replace(track.last.detection, instrument=instrument, id=name))
-            for track, (instrument, name) in names.items()
-        )
-        return sorted(named, key=lambda detection: -detection.score)
+        if faint or self._faint:
+            faint = [each for each in faint if not is_duplicate(each, in_view)]
+            names |= self._lend(follow(self._faint, faint, step, self._confident), held, oriented)
+        named = [_named(track, *name) for track, name in names.items()]
+        return sorted(named, key=_SCORE, reverse=True)
 
     def _lend(self, faint: list[Track], held: _Names, oriented: bool) -> _Names:
         """Name low-score tracks: after a missed track that they fit, or as they were, or anew."""
         missed = associate([track for track in held if track.unseen], [t.last for t in faint])
         loans = {faint[index]: held[track] for index, track in missed.items()}
         for index, track in missed.items():
-            faint[index].jaws = copy(track.jaws)
+            faint[index].jaws, faint[index].tool_vote = copy(track.jaws), copy(track.tool_vote)
         taken = {name for _, name in held.values()}
         for track, (instrument, name) in self._loans.items():
             lasts = track in self._faint and track.instrument == instrument
@@ -105,3 +107,9 @@ class Tracker:
                 taken.add(loans[track][1])
         self._loans = loans
         return {track: loans[track] for track in faint}
+
+
+def _named(track: Track, instrument: str, name: str) -> Detection:
+    """A track's latest detection, as it is published."""
+    found, tool = track.last.detection, track.tool_vote.winner
+    return track.jaws.ordered(replace(found, instrument=instrument, id=name, tool=tool))
