@@ -44,7 +44,10 @@ class ReviewTable:
                 f'{self.path} names no image in its folder: make one with `surgtool pick`'
             )
         if others := len(self._frames) - len(self.images):
-            log.warning(f'{others} frames are not shown, since they are no images in {folder}')
+            log.warning(
+                f'{others} frames are not shown, since they are no images in {folder}; '
+                f'they count as labels once you write {ACCEPTED} in their column {REVIEW}'
+            )
         self._write({})
 
     def rows(self, name: str) -> list[Row]:
@@ -62,6 +65,8 @@ class ReviewTable:
         if self._edited:
             self._keep(self._content, f'{TABLE} was changed by another program')
             self._edited = False
+        if not self.path.is_file():
+            raise SurgtoolError(f'{self.path} has been moved or deleted')
         self._load()
 
     def save(
@@ -144,9 +149,8 @@ def _filled(row: Row) -> dict[str, str]:
 
 
 def _version(rows: Iterable[Row]) -> str:
-    return hashlib.sha256(repr([sorted(_filled(r).items()) for r in rows]).encode()).hexdigest()[
-        :16
-    ]
+    cells = [sorted(_filled(row).items()) for row in rows]
+    return hashlib.sha256(repr(cells).encode()).hexdigest()[:16]
 
 
 def _columns(rows: Iterable[Row]) -> list[str]:

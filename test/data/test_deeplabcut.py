@@ -95,3 +95,21 @@ def test_labels_that_exist_only_as_h5_are_not_passed_over(tmp_path):
     (project(tmp_path, SINGLE) / CSV).unlink()
     with pytest.raises(SurgtoolError, match='h5 file is not read'):
         read_labels([tmp_path], MAP)
+
+
+@pytest.mark.parametrize('given', ['.', 'labeled-data'])
+def test_labels_that_were_copied_without_their_settings_are_read(tmp_path, given):
+    whole = read_labels([project(tmp_path, SINGLE)], MAP)
+    (tmp_path / 'config.yaml').unlink()
+    (tmp_path / CSV.replace('Ana', 'Bo')).unlink()
+    assert read_labels([tmp_path / given], MAP) == whole
+
+
+def test_predictions_are_no_labels(tmp_path):
+    guesses = project(tmp_path, SINGLE) / 'labeled-data/007/machinelabels.csv'
+    guesses.write_text(
+        'scorer,DLC,DLC,DLC\nbodyparts,l_a,l_a,l_a\ncoords,x,y,likelihood\n'
+        'labeled-data/007/img0.png,10,20,0.01\n'
+    )
+    with pytest.raises(SurgtoolError, match='predictions, not labels'):
+        read_labels([guesses], MAP)

@@ -162,6 +162,19 @@ def test_a_second_tab_overwrites_nothing_unasked(server, open_tab):
     assert server.instruments()[:3] == [(replace(ARM, tool='needle_driver'),), (), (ARM,)]
 
 
+def test_a_name_being_typed_stays_with_its_frame_when_a_conflict_shows_another(server, open_tab):
+    tab, held = open_tab(), []
+    tab.page.route('**/frames', lambda route: held.append(route), times=1)
+    tab.press('t', 'ArrowRight')
+    tab.text('#class').press_sequentially('2')
+    server.table.write_text(server.table.read_text().replace(',left,', ',right,', 1))
+    held[0].continue_()
+    expect(tab.text('#alert')).to_contain_text('was changed elsewhere')
+    tab.text('#name').click()
+    tab.wait_until_saved()
+    assert [each.instrument for (each,) in server.instruments()[:2]] == ['right', '2left']
+
+
 def test_a_full_disk_leaves_the_table_whole_and_the_edits_follow_later(server, open_tab):
     tab, before = open_tab(), server.table.read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

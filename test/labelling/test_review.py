@@ -118,6 +118,22 @@ def test_edits_are_kept_when_an_editor_saves_an_old_copy_over_them(folder):
     assert read_labels([folder / 'labels.1.csv']).frames[0].instruments == (RIGHT,)
 
 
+def test_corrections_in_an_editor_are_not_passed_over_for_the_cvat_file(folder):
+    table = folder / 'labels.csv'
+    table.write_text(table.read_text().replace(',60.0,', ',55.0,', 1))
+    with pytest.raises(SurgtoolError, match='name the one that you corrected'):
+        read_labels([folder])
+
+
+def test_edits_are_kept_when_the_table_is_deleted(folder):
+    table = ReviewTable(folder)
+    accept(table, FIRST, RIGHT)
+    table.path.unlink()
+    with pytest.raises(SurgtoolError, match='has been moved or deleted'):
+        accept(table, SECOND)
+    assert read_labels([folder / 'labels.1.csv']).frames[0].instruments == (RIGHT,)
+
+
 def test_a_table_that_was_broken_outside_is_left_alone(folder):
     client = client_of(folder)
     frame = client.get('/secret/frames').json['frames'][0] | {'accepted': True}

@@ -1,5 +1,6 @@
 """`surgtool adapt`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,7 +46,7 @@ def adapt(
                 print(f'{when}, on {frames}, it agreed with the teacher on {_agreement(metrics)}')
         print(f'Wrote {outcome.model}')
     if taught.doubtful:
-        folder = out / adapting.DOUBTFUL
+        folder = shlex.quote(str(out / adapting.DOUBTFUL))
         print(f'To correct {taught.doubtful} frames that were in doubt: surgtool label {folder}')
 
 

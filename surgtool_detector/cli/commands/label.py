@@ -1,5 +1,6 @@
 """`surgtool label`."""
 
+import shlex
 import threading
 import webbrowser
 from contextlib import suppress
@@ -24,4 +25,5 @@ def label(
         if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         server.serve_forever()
-    print(f'To train on the accepted frames: surgtool train {folder} --from default --out DIR')
+    command = f'surgtool train {shlex.quote(str(folder))} --from default --out DIR'
+    print(f'To train on the accepted frames: {command}')

@@ -1,5 +1,6 @@
 """`surgtool pick`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -28,4 +29,5 @@ def pick(
 
     frames, detector = open_source(source, topic), Detector(weights, device, crop=crop)
     picked = picking.pick(detector, frames, out, count, threshold, use_teacher=weights is None)
-    print(f'Wrote {picked} model-labelled frames. To correct them: surgtool label {out}')
+    command = f'surgtool label {shlex.quote(str(out))}'
+    print(f'Wrote {picked} model-labelled frames. To correct them: {command}')

@@ -33,9 +33,9 @@ class Part(NamedTuple):
 
 
 def is_deeplabcut(path: Path) -> bool:
-    """Whether `path` is a project, its settings, one video's folder, or a file of its labels."""
+    """Whether `path` is a project, its settings, or a folder or file of its labels."""
     if path.is_dir():
-        return (path / _DATA).is_dir() or any(path.glob(f'{_PREFIX}*'))
+        return path.name == _DATA or (path / _DATA).is_dir() or any(path.glob(f'{_PREFIX}*'))
     if path.suffix.lower() in ('.yaml', '.yml'):
         settings = read_yaml(path)
         return isinstance(settings, dict) and {'scorer', 'bodyparts'} <= settings.keys()
@@ -64,13 +64,13 @@ def read_deeplabcut(path: Path, points: PointMap) -> list[LabelledFrame]:
 
 def _label_files(path: Path) -> list[Path]:
     if (path / _DATA).is_dir():
-        path /= _CONFIG
+        has_settings = (path / _CONFIG).is_file() and is_deeplabcut(path / _CONFIG)
+        path /= _CONFIG if has_settings else _DATA
     if path.is_dir():
-        found = [f for f in files_in(path, ('.csv', '.h5')) if f.name.startswith(_PREFIX)]
+        found = _collected(path)
     elif path.suffix.lower() in ('.yaml', '.yml'):
         stem = f'{_PREFIX}_{read_yaml(path)["scorer"]}'
-        found = files_in(path.parent / _DATA, ('.csv', '.h5'), deep=True)
-        if not (found := [file for file in found if file.stem == stem]):
+        if not (found := [file for file in _collected(path.parent / _DATA) if file.stem == stem]):
             raise SurgtoolError(f'{path}: no folder in {_DATA} beside it has {stem}.csv')
     else:
         found = [path]
@@ -81,6 +81,11 @@ def _label_files(path: Path) -> list[Path]:
             'DeepLabCut, which writes both'
         )
     return files
+
+
+def _collected(folder: Path) -> list[Path]:
+    files = files_in(folder, ('.csv', '.h5'), deep=folder.name == _DATA)
+    return [file for file in files if file.name.startswith(_PREFIX)]
 
 
 def _rows(file: Path) -> Iterator[tuple[int, str, dict[Part, Point | None]]]:
@@ -95,6 +100,10 @@ def _rows(file: Path) -> Iterator[tuple[int, str, dict[Part, Point | None]]]:
         raise SurgtoolError(f'{file}, line {reader.line_num}: not valid CSV: {error}') from error
     start = [cells[0].casefold() for _, cells in rows].index('coords') + 1
     with located(file):
+        if 'likelihood' in rows[start - 1][1] and not file.name.startswith(_PREFIX):
+            raise SurgtoolError(
+                f"these are DeepLabCut's predictions, not labels: give a {_PREFIX} file"
+            )
         columns = _columns({cells[0].casefold(): cells for _, cells in rows[:start]})
     first = min(min(pair) for pair in columns.values())
     last = max(max(pair) for pair in columns.values())

@@ -1,12 +1,15 @@
-"""A label table's `review` column, which tells the frames that a person accepted from the rest."""
+"""Telling the labels that a person has corrected and accepted from those that a model wrote."""
 
 import logging
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.records import Detection, LabelledFrame
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +31,29 @@ def is_under_review(table: Path) -> bool:
     return table.is_file() and bool(_MARK.search(table.read_bytes()))
 
 
+def check_same_labels(
+    folder: Path, cvat: Iterable[LabelledFrame], table: Iterable[LabelledFrame]
+) -> None:
+    """Refuse a folder whose CVAT file and table differ, since either may hold the corrections."""
+
+    def labels(frames: Iterable[LabelledFrame]) -> dict[Path, list[Detection]]:
+        return {f.source: [replace(each, id='') for each in f.instruments] for f in frames}
+
+    if labels(cvat) != labels(table):
+        raise SurgtoolError(
+            f'{folder}: {TABLE} and the CVAT file differ; name the one that you corrected, '
+            f'as in {shlex.quote(str(folder / TABLE))}'
+        )
+
+
 def accepted_frames(table: Path, reviews: Mapping[Key, Sequence[str]]) -> list[Key]:
     """The frames that count, given their `review` cells: all of them, if none is marked."""
     if {ACCEPTED, PENDING}.isdisjoint(c.casefold() for cells in reviews.values() for c in cells):
         return list(reviews)
     accepted = [key for key, cells in reviews.items() if is_accepted(cells)]
-    cure = f'accept them in `surgtool label {table.parent}`, or delete the column {REVIEW}'
     if not accepted:
+        command = shlex.join(['surgtool', 'label', str(table.parent)])
+        cure = f'accept them in `{command}`, or delete the column {REVIEW}'
         raise SurgtoolError(f'{table}: none of its frames is accepted yet; {cure}')
     if waiting := len(reviews) - len(accepted):
         log.warning(f'{table}: left out {waiting} frames that are not accepted yet')

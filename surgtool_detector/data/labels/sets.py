@@ -15,7 +15,7 @@ from surgtool_detector.data.labels.deeplabcut import is_deeplabcut, read_deeplab
 from surgtool_detector.data.labels.endovis import read_endovis
 from surgtool_detector.data.labels.parsing import class_key
 from surgtool_detector.data.labels.point_map import PointMap
-from surgtool_detector.data.labels.review import TABLE, is_under_review
+from surgtool_detector.data.labels.review import TABLE, check_same_labels, is_under_review
 from surgtool_detector.data.labels.table import read_table
 from surgtool_detector.data.labels.voc import listed_folder, read_voc, voc_annotations
 from surgtool_detector.data.labels.yolo import read_yolo
@@ -142,7 +142,10 @@ def _read_folder(folder: Path, split: str, points: PointMap) -> list[LabelledFra
     if is_under_review(folder / TABLE):  # The CVAT file beside it lacks the corrections.
         return read_table(folder / TABLE, points=points)
     if is_cvat(folder / ANNOTATIONS):
-        return read_cvat(folder / ANNOTATIONS, points)
+        frames = read_cvat(folder / ANNOTATIONS, points)
+        if (folder / TABLE).is_file():
+            check_same_labels(folder, frames, read_table(folder / TABLE, points=points))
+        return frames
     if voc_annotations(folder):
         return read_voc(folder, split)
     if (folder / 'data.yaml').exists():

@@ -1,6 +1,5 @@
 """Serving a folder's page, to this machine and to whoever can read the folder's secret."""
 
-import getpass
 import hashlib
 import logging
 import os
@@ -62,7 +61,7 @@ def _listen(port: int) -> socket.socket:
 
 def _token(folder: Path) -> str:
     """The secret part of the address, which keeps the machine's other users out."""
-    file = folder / f'.label-secret-{getpass.getuser()}'
+    file = folder / f'.label-secret-{os.getuid()}'
     if not file.is_file():
         with replacing(file) as scratch:
             scratch.touch(0o600)

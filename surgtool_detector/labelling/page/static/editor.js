@@ -43,6 +43,7 @@ export class Editor {
 
   show(frame) {
     if (!frame) return;
+    if (frame !== this.frame) document.activeElement.blur(); // A name being typed is for the last one.
     Object.assign(this, {frame, selected: 0, point: null, mode: null, imageFailed: false});
     const image = this.#image(frame.name);
     this.stage.show(image.complete && image.naturalWidth ? image : null);
@@ -101,7 +102,7 @@ export class Editor {
   }
 
   rename(name) {
-    if (!name || name === this.instrument.name) return this.render();
+    if (!name || !this.instrument || name === this.instrument.name) return this.render();
     this.#change({name, id: ''}); // The id named the old class.
   }
 

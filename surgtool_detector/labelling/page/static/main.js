@@ -9,7 +9,7 @@ const {stage, store} = editor;
 
 function brighten() {
   const slider = $('brightness');
-  slider.value = slider.value === slider.max ? slider.min : Number(slider.value) + 0.75;
+  slider.value = slider.value === slider.max ? slider.min : Number(slider.value) + 0.5;
   slider.dispatchEvent(new Event('input'));
 }
 

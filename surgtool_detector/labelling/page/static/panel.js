@@ -27,7 +27,7 @@ export function buildPanel(editor) {
     editor.setTool(target.value);
     target.blur();
   };
-  $('brightness').oninput = ({target}) => ($('picture').style.filter = `brightness(${target.value})`);
+  $('brightness').oninput = ({target}) => brighten(Number(target.value));
   $('brightness').onpointerup = ({target}) => target.blur();
   $('progress').onclick = ({offsetX, target}) => {
     const {frames} = editor.store;
@@ -37,6 +37,12 @@ export function buildPanel(editor) {
     editor.store.notice = '';
     editor.render();
   };
+}
+
+/** Lift the shadows, and leave bright steel its detail. */
+function brighten(gamma) {
+  for (const channel of $('gamma').firstElementChild.children) channel.setAttribute('exponent', 1 / gamma);
+  $('picture').style.filter = gamma > 1 ? 'url(#gamma)' : '';
 }
 
 export function renderPanel(editor) {
