@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import Region, resize
+from surgtool_detector.core.geometry import Region, cut, resize, size_of
 from surgtool_detector.core.progress import progress
 from surgtool_detector.core.records import Detection, Floats
 from surgtool_detector.data.messages.detections import NANOSECONDS
@@ -103,7 +103,8 @@ def pick(
 ) -> int:
     """Write the frames that `detector` finds hardest and least alike, and return how many.
 
-    They are labelled by `detector`, or with `use_teacher` by the teacher if that loads.
+    They are labelled by `detector`, or with `use_teacher` by the teacher if that loads. Only the
+    part that was searched is written: a second eye would be learnt as background.
     """
     with new_folder(out, detector.classes) as add:
         teacher = load_teacher(detector.device) if use_teacher else None
@@ -113,12 +114,17 @@ def pick(
         picked = {each.index: each for each in choose(summarise(detector, frames, lowest), count)}
         for frame in progress(source.frames(picked), 'Labelling', len(picked)):
             summary = picked[frame.index]
-            labels: Sequence[Detection] = summary.detections
+            region, labels = summary.region or (0, 0, *size_of(frame.rgb)), summary.detections
             if teacher:
                 lowest = teacher.info.threshold if threshold is None else threshold
-                labels = teacher(frame.rgb, lowest, summary.region, summary.turns).detections
-            add(f'{frame.index:06}', frame.rgb, labels, frame.stamp_ns / NANOSECONDS)
+                labels = tuple(teacher(frame.rgb, lowest, region, summary.turns).detections)
+            inside = [_within(region, each) for each in labels]
+            add(f'{frame.index:06}', cut(frame.rgb, region), inside, frame.stamp_ns / NANOSECONDS)
     return len(picked)
+
+
+def _within(region: Region, found: Detection) -> Detection:
+    return found.transformed(lambda x, y: (x - region[0], y - region[1]))
 
 
 def _features(frame: Frame, found: Sequence[Detection], classes: Sequence[str]) -> Floats:

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from surgtool_detector import Detection, SurgtoolError
+from surgtool_detector import Detection, Detector, SurgtoolError
 from surgtool_detector.cli.app import app
 from surgtool_detector.core.records import KEYPOINTS, only_tip
 from surgtool_detector.data.labels import read_labels
-from surgtool_detector.data.sources import video_writer
+from surgtool_detector.data.sources import open_source, video_writer
 from surgtool_detector.labelling import picking
 from surgtool_detector.labelling.picking import FrameSummary, choose
 from surgtool_detector.synthetic import Scene
@@ -73,6 +73,21 @@ def test_the_teacher_labels_the_frames_if_it_loads(tmp_path, monkeypatch, caplog
     assert [each.box for each in taught] == [each.box for each in own]
     # Only the model that followed the stream gives ids.
     assert ({each.id for each in taught}, {each.id for each in own}) == ({''}, {'left', 'right'})
+
+
+@pytest.mark.slow
+def test_only_the_eye_that_was_labelled_is_written_without_its_borders(tmp_path):
+    rgb = Scene().frame(0)[0]
+    eye = np.pad(rgb, ((120, 120), (320, 320), (0, 0)))
+    detector, written = Detector(), []
+    for name, frame in (('plain', rgb), ('pair', np.hstack([eye, eye]))):
+        cv2.imwrite(str(tmp_path / f'{name}.png'), frame[..., ::-1])
+        picking.pick(detector, open_source(tmp_path / f'{name}.png'), tmp_path / name, 1)
+        (labelled,) = read_labels([tmp_path / name]).frames
+        written.append((labelled.source.read_bytes(), [d.box for d in labelled.instruments]))
+    (image, boxes), (cut_image, cut_boxes) = written
+    assert cut_image == image and len(boxes) == 2
+    assert np.array(cut_boxes) == pytest.approx(np.array(boxes), abs=0.02)
 
 
 def test_a_rare_moment_that_even_spacing_misses_is_picked():
