@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from surgtool_detector.core.poses import quaternion
 from surgtool_detector.core.records import KEYPOINTS, REGION_95, Detection, Position
 from surgtool_detector.data.messages.detections import Types, point_message
 
@@ -48,5 +48,5 @@ def markers_message(detections: Iterable[Detection], header: Any, types: Types) 
 def _ellipsoid(position: Position) -> tuple[list[float], dict[str, float]]:
     """The diameters of the 95% region, and the quaternion that turns x, y and z onto them."""
     variances, axes = np.linalg.eigh(position.covariance)
-    turn = Rotation.from_matrix(axes * np.linalg.det(axes)).as_quat().tolist()
+    turn = quaternion(axes * np.linalg.det(axes))
     return (2 * np.sqrt(REGION_95 * variances)).tolist(), dict(zip('xyzw', turn, strict=True))

@@ -12,10 +12,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.optimize import linear_sum_assignment
-
 from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.records import Detection
+from surgtool_detector.inference.tracking.assignment import assign
 from surgtool_detector.inference.tracking.jaws import JawOrder
 from surgtool_detector.inference.tracking.vote import Vote
 
@@ -154,16 +153,9 @@ class Track:
 
 def associate(tracks: Sequence[Track], seen: Sequence[Observation]) -> dict[int, Track]:
     """Return the track that each observation continues, by its index, best fit first."""
-    if not tracks or not seen:
-        return {}
     # The small charge for time unseen gives an observation to the fresher of two tracks.
-    costs = [[min(t.cost(each) + min(t.unseen, 0.3), GATE) for t in tracks] for each in seen]
-    chosen = dict(enumerate([row.index(min(row)) for row in costs]))
-    if len(set(chosen.values())) < len(seen):  # Otherwise each has its best, and none competes.
-        rows, columns = linear_sum_assignment(costs)
-        chosen = dict(zip(rows.tolist(), columns.tolist(), strict=True))
-    pairs = sorted([(costs[i][j], i, j) for i, j in chosen.items()])
-    return {i: tracks[j] for cost, i, j in pairs if cost < GATE}
+    costs = [[t.cost(each) + min(t.unseen, 0.3) for t in tracks] for each in seen]
+    return {row: tracks[column] for _, row, column in assign(costs, GATE)}
 
 
 def follow(

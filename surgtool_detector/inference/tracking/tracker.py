@@ -3,8 +3,8 @@
 An id never names another instrument, and comes back to its own as soon as that is clear. For each
 frame:
 
-1. `motion` turns the confident detections upright, and links them into tracks with the Hungarian
-   method: by place, shaft direction, tool and class. It drops duplicates.
+1. `motion` turns the confident detections upright, and links them into tracks by optimal
+   assignment: by place, shaft direction, tool and class. It drops duplicates.
 2. `identities` keeps a record of each instrument: where and at what angle it came and went, its
    tool, and which others were in view with it. A new track takes the id whose record clearly fits
    it best. If that is in doubt it is withheld for a moment, and then gets a new id, which it
