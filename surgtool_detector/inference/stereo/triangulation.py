@@ -13,6 +13,8 @@ NO_DEPTH = (
     'check that the eyes are in step, and not swapped'
 )
 
+FIT_SHARE = 0.25
+"""The share of the alignment's own variance that its errors have, on generated scenes."""
 SHAPE_ERROR = 0.002
 """The standard deviation of the disparity, in box diagonals, for taking the jaws as flat."""
 BEND_ERROR = 0.5
@@ -30,6 +32,7 @@ def triangulate(rig: Rig, match: Match, name: str, drift: float = 0.0) -> Positi
     left = match.left
     (x, y), box = left.points[name], left.detection.box
     disparity, variance = match.disparity((x, y))
+    variance *= FIT_SHARE
     # A calibration that is off across the epipolar line is likely off along it by as much.
     variance += (SHAPE_ERROR * left.extent) ** 2 + match.rise**2 + drift**2
     if name in _BEHIND_HINGE:
