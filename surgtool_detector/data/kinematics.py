@@ -130,6 +130,8 @@ def _read_table(path: Path) -> tuple[str, dict[str, list[list[float]]]]:
             if empty := [name for name in (clock, 'arm') if not row[name]]:
                 raise SurgtoolError(f'{empty[0]} is missing')
             numbers = [_number(row, name, math.nan) for name in (clock, *_POSE)]
+            if clock == 'frame' and not numbers[0].is_integer():
+                raise SurgtoolError(f'frame is {row[clock]!r}: write a plain whole number')
             rows.setdefault(row['arm'], []).append([*numbers, _number(row, 'jaw', 0.0)])
     if not rows:
         raise SurgtoolError(f'{path} has no poses')

@@ -4,9 +4,12 @@ import csv
 import json
 import math
 
+import cv2
 import numpy as np
 import pytest
+from recordings import START, write_bag
 from rosbags.rosbag2 import Writer
+from stereo_pairs import camera_info
 from typer.testing import CliRunner
 
 from surgtool_detector.cli.app import app
@@ -14,9 +17,16 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.data.bags.types import typestore
 from surgtool_detector.data.kinematics import open_kinematics
 from surgtool_detector.data.messages.detections import make_header
-from surgtool_detector.data.messages.poses import POSE_TYPE, unpack_pose
+from surgtool_detector.data.messages.poses import (
+    JAW_TYPE,
+    POSE_TYPE,
+    jaw_topic,
+    pose_topic,
+    unpack_pose,
+)
 from surgtool_detector.data.sources import open_source
 from surgtool_detector.inference.robot.files import read_registration
+from surgtool_detector.inference.stereo.calibration import Calibration
 from surgtool_detector.synthetic.robot import RobotScene
 
 HEADER = 'frame,arm,x,y,z,qx,qy,qz,qw,jaw\n'
@@ -57,6 +67,7 @@ def test_a_table_is_read_by_frame_or_time_as_people_save_it(short, tmp_path, tex
         ('frame,arm,x,y,z\n', 'no column qx, qy, qz, qw'),
         (HEADER, 'has no poses'),
         (HEADER + '0,PSM1,left,0,0,0,0,0,1,0\n', "line 2: x is 'left'"),
+        (HEADER + '"1,234",PSM1,0,0,0,0,0,0,1,0\n', "line 2: frame is '1,234'"),
         (HEADER + '0,,0,0,0,0,0,0,1,0\n', 'line 2: arm is missing'),
     ],
 )
@@ -141,3 +152,35 @@ def test_register_and_predict_find_a_generated_robot(tmp_path):
         for row in csv.DictReader((out / 'poses.csv').read_text().splitlines())
     ]
     assert len(errors) > 50 and np.median(errors) < 0.005
+
+
+def recorded_robot(scene, seconds):
+    """A bag's messages: both eyes as JPEG, their calibrations, and the arms' topics."""
+    for index in range(round(seconds * scene.fps)):
+        for arm, reading in scene.readings(index):
+            stamp = START + round(1e9 * reading.time)
+            header = make_header(stamp, f'{arm}_base', TYPES.get)
+            point = TYPES['geometry_msgs/msg/Point'](*reading.position)
+            turn = TYPES['geometry_msgs/msg/Quaternion'](*reading.quaternion)
+            pose = TYPES[POSE_TYPE](header, TYPES['geometry_msgs/msg/Pose'](point, turn))
+            jaw = TYPES[JAW_TYPE](header, ['jaw'], np.array([reading.jaw]), *np.zeros((2, 0)))
+            yield from ((jaw_topic(arm), stamp, jaw), (pose_topic(arm), stamp, pose))
+        stamp = START + round(1e9 * index / scene.fps)
+        header = make_header(stamp, 'eye', TYPES.get)
+        for eye, name in enumerate(('left', 'right')):
+            jpeg = cv2.imencode('.jpg', scene.frame(index, eye)[0][..., ::-1])[1].ravel()
+            image = TYPES['sensor_msgs/msg/CompressedImage'](header, 'jpeg', jpeg)
+            info = camera_info(Calibration.from_fields(scene.calibrations[eye]), header, TYPES.get)
+            yield f'/{name}/image_raw/compressed', stamp, image
+            yield f'/{name}/camera_info', stamp, info
+
+
+@pytest.mark.slow
+def test_register_takes_both_eyes_their_calibration_and_the_arms_from_a_bag(tmp_path):
+    bag = write_bag(tmp_path / 'bag', recorded_robot(scene := RobotScene(2), 7))
+    eyes = '--topic', '/left/image_raw/compressed', '--right-topic', '/right/image_raw/compressed'
+    surgtool('register', bag, *eyes, '--arms', 'PSM1,PSM2', '--device', 'cpu', '--out', tmp_path)
+    saved = read_registration(tmp_path / 'registration.json')
+    assert saved.camera.calibrated and len(saved.arms) == 2
+    for arm, fit in saved.arms.items():
+        assert math.dist(fit.middle, (scene.camera_from_base(arm) @ [*fit.centre, 1])[:3]) < 0.003
