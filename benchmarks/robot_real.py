@@ -45,7 +45,7 @@ class Trial:
         source = open_source(video)
         if not (out / offline.TABLE).exists():
             offline.predict(detector(options.weights), source, out)
-        self.name = video.stem
+        self.name, self.source = video.stem, source
         self.frames = [each.instruments for each in read_table(out / offline.TABLE, labels=False)]
         self.poses = {arm: [] for arm in SIDES}
         for each in open_kinematics(source, options.folder / f'kinematics/{video.stem}.csv'):
@@ -99,10 +99,12 @@ def run(trial, labels, seed):
     sides = {names[arm]: side for arm, side in SIDES.items()}
     robot, named_at, posed_at, counts, errors = Robot(sorted(sides)), {}, {}, Counter(), []
     frames = min(len(trial.frames), len(trial.times))
-    for index, detections in enumerate(trial.frames[:frames]):
+    pictures = (frame.rgb for frame in trial.source.frames())
+    for index, (detections, rgb) in enumerate(zip(trial.frames[:frames], pictures, strict=False)):
         if frames / 2 <= index + WITHHELD < frames and (later := labels.get(index + WITHHELD)):
             errors += withheld_errors(trial, robot, names, index, later)
         named, poses = trial.step(robot, names, index, detections)
+        robot.watch(rgb)
         robot.learn()
         since = trial.times[index] - trial.both_moving
         named_at = {each.id: since for each in named if each.id in sides} | named_at

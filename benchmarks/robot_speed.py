@@ -1,6 +1,6 @@
 """What following a robot costs the node, and whether its memory grows.
 
-    scripts/run python benchmarks/robot_speed.py [--seconds 15] [--minutes 60]
+    scripts/run python benchmarks/robot_speed.py [--seconds 15] [--minutes 60] [--lag 0.08]
 
 The node's own stage hears two arms at 100 Hz over ROS, and fits in its own process. Each step is
 timed straight after the model, in the thread's processor time, so that other load does not count.
@@ -30,8 +30,8 @@ from surgtool_detector.synthetic.robot import RobotScene
 REGION = 0, 0, 640, 480
 
 
-def latency(seconds):
-    scene, detector, rows = RobotScene(2), Detector(), []
+def latency(seconds, lag):
+    scene, detector, rows = RobotScene(2, lag=lag), Detector(), []
     rgb, settings = scene.frame(0)[0], SimpleNamespace(arms=list(scene.arms), registration='')
     with private_domain(), background_node('stage') as node, background_node('robot') as other:
         outputs = Outputs(node, detector.info, print)
@@ -49,7 +49,7 @@ def latency(seconds):
             marks.append(time.thread_time())
             stage.publish(Answer(Header(), rgb, result, lambda: True))
             marks.append(time.thread_time())
-            stage.learn()
+            stage.learn(rgb)
             if transforms.take_all():
                 rows.append(1e3 * np.diff([*marks, time.thread_time()]))
         stage.close()
@@ -71,13 +71,14 @@ def memory(minutes):
         for i in range(count)
     ]
     robot, camera, sizes, posed = Robot(list(scene.arms)), Camera.uncalibrated(REGION), [], 0
-    frames = round(minutes * 60 * scene.fps)
+    frames, rgb = round(minutes * 60 * scene.fps), scene.background(0)[::2, ::2].copy()
     for index, (found, readings) in zip(range(frames), itertools.cycle(clip + clip[::-1])):
         stamp = 1 + index / scene.fps
         for arm, reading in readings:
             robot.add_pose(arm, reading._replace(time=stamp))
         robot.name(found, stamp, camera)
         posed += len(robot.correct())
+        robot.watch(rgb)
         robot.learn()
         if (index + 1) % (frames // 6) == 0:
             sizes.append(psutil.Process().memory_info().rss / 2**20)
@@ -89,8 +90,9 @@ if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--seconds', type=float, default=15)
     parser.add_argument('--minutes', type=float, default=60)
+    parser.add_argument('--lag', type=float, default=0.08, help='Of the pictures, in seconds.')
     options = parser.parse_args()
     if options.seconds:
-        latency(options.seconds)
+        latency(options.seconds, options.lag)
     if options.minutes:
         memory(options.minutes)

@@ -1,8 +1,8 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
   Fast DDS keeps 0.5 MB of shared memory for each process, less than one frame, so it delays or
-  loses most of them. This adds a segment that holds several. The node applies it by itself.
-  It matters most in the sender, so start the camera with it too:
+  loses most of them. This adds a segment that holds several. It matters in the sender, so
+  start the camera with it:
 
     export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml   # Humble, Jazzy
     export FASTDDS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml    # later releases

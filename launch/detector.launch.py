@@ -1,4 +1,4 @@
-"""Starts the detector. It applies config/fastdds.xml unless you have a profile of your own."""
+"""Starts the detector. It applies config/fastdds_node.xml unless you have your own profile."""
 
 import re
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -100,7 +101,8 @@ class Trajectory:
         """Return the one pose at `time`, or None where it is not known. Rows are in time order."""
         if len(self.rows) < 2:
             return None
-        after = min(max(int(self.time.searchsorted(time)), 1), len(self.rows) - 1)
+        # NumPy's own search would first copy the whole column.
+        after = bisect_left(self.time.data, time, 1, len(self.rows) - 1)
         one, other = self.rows[after - 1], self.rows[after]
         start, end = one.item(0), other.item(0)
         if not _known(time, start, end):

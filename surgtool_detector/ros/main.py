@@ -7,7 +7,7 @@ import threading
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.ros.dependencies import explain, require_ros
-from surgtool_detector.ros.transport import prepare_for_large_frames
+from surgtool_detector.ros.transport import NODE_PROFILE, prepare_for_large_frames
 
 
 def stereo_node() -> None:
@@ -39,7 +39,7 @@ def _spin(stopping: threading.Event, stereo: bool) -> int:
 
     from surgtool_detector.ros.node.node import DetectorNode
 
-    prepare_for_large_frames()
+    prepare_for_large_frames(NODE_PROFILE)
     try:
         # rclpy's handlers would end the context under the model's thread, mid-publish.
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -52,9 +52,8 @@ def _spin(stopping: threading.Event, stereo: bool) -> int:
                 return 1
             executor = SingleThreadedExecutor()
             executor.add_node(node)
-            # The node's timers end each wait within a second, and then a signal is seen.
             while not stopping.is_set():
-                executor.spin_once()
+                executor.spin_once(timeout_sec=0.25)  # A signal is seen only between waits.
             return 0
         finally:
             node.destroy_node()

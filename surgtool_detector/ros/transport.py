@@ -7,21 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 
 PROFILE_VARIABLES = ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE')
+SENDER_PROFILE, NODE_PROFILE = 'fastdds.xml', 'fastdds_node.xml'
 
 
-def profile_path() -> Path | None:
-    """Find our Fast DDS profile, in a source tree or under whichever prefix holds the package."""
+def profile_path(name: str = SENDER_PROFILE) -> Path | None:
+    """Find one of our Fast DDS profiles, in a source tree or under the package's prefix."""
     above = Path(__file__).resolve().parents[2:]
     places = [above[0], *(prefix / 'share/surgtool_detector' for prefix in above)]
-    return next(filter(Path.is_file, (place / 'config/fastdds.xml' for place in places)), None)
+    return next(filter(Path.is_file, (place / 'config' / name for place in places)), None)
 
 
-def prepare_for_large_frames() -> None:
+def prepare_for_large_frames(name: str = SENDER_PROFILE) -> None:
     """Tune this process, before `rclpy.init`. The user's own Fast DDS settings are left alone."""
     own_settings = any(
         os.environ.get(name) for name in (*PROFILE_VARIABLES, 'FASTDDS_BUILTIN_TRANSPORTS')
     ) or any(Path().glob('DEFAULT_FAST*_PROFILES.xml'))
-    if not own_settings and (profile := profile_path()):
+    if not own_settings and (profile := profile_path(name)):
         os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(profile)))
 
     # glibc would hand each frame's buffers back to the kernel, and fault them in again.
@@ -34,7 +35,7 @@ def prepare_for_large_frames() -> None:
 
 
 def release_memory() -> None:
-    """Free a model that only cycles refer to, and return what the tuning above would hold back."""
+    """Free what only cycles refer to, and return what the tuning above would hold back."""
     gc.collect()
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)

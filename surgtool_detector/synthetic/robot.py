@@ -188,7 +188,7 @@ class RobotScene:
     def frame(self, index: int, eye: int = 0) -> tuple[Picture, list[Detection]]:
         """Return an eye's frame, and its labels with the arms' names as ids."""
         time = index / self.fps - self.lag
-        rgb = self._tissue(time, eye)
+        rgb = self.background(time, eye)
         skeletons = {name: self.skeleton(name, time) for name in self.arms}
         placed = []
         for name in sorted(skeletons, key=lambda name: -skeletons[name].hinge[2]):
@@ -198,6 +198,19 @@ class RobotScene:
         dim(rgb, self._light)
         grain = self._grain[(7 * index + 31 * eye) % 64 :][: len(rgb)]
         return np.asarray(cv2.add(rgb, grain, dtype=cv2.CV_8U), np.uint8), labels
+
+    def background(self, time: float, eye: int = 0) -> Picture:
+        """Return the tissue: a plane, which the left eye first saw square on."""
+        moved, corners = self._camera_moved(time), np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+        points = np.c_[0.3 * corners, np.ones(4)] * _TISSUE_DEPTH
+        before = [self.pixel(point) for point in points]
+        after = [self.pixel(moved[:3, :3] @ point + moved[:3, 3], eye) for point in points]
+        start, end = (np.array(each, np.complex64).view(np.float32) for each in (before, after))
+        warp = cv2.getPerspectiveTransform(start.reshape(4, 2), end.reshape(4, 2))
+        warped = cv2.warpPerspective(
+            self._background, warp, self.size, borderMode=cv2.BORDER_REFLECT
+        )
+        return np.asarray(warped, np.uint8)
 
     def write(self, folder: Path, seconds: float, eyes: int = 1) -> None:
         """Save `left.mp4` and `left.yaml`, the right eye's if asked, and `kinematics.csv`."""
@@ -245,19 +258,6 @@ class RobotScene:
 
     def _camera_moved(self, time: float) -> Floats:
         return self._move.transform(time) if self._move else np.eye(4)
-
-    def _tissue(self, time: float, eye: int) -> Picture:
-        """Return the background: a plane, which the left eye first saw square on."""
-        moved, corners = self._camera_moved(time), np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
-        points = np.c_[0.3 * corners, np.ones(4)] * _TISSUE_DEPTH
-        before = [self.pixel(point) for point in points]
-        after = [self.pixel(moved[:3, :3] @ point + moved[:3, 3], eye) for point in points]
-        start, end = (np.array(each, np.complex64).view(np.float32) for each in (before, after))
-        warp = cv2.getPerspectiveTransform(start.reshape(4, 2), end.reshape(4, 2))
-        warped = cv2.warpPerspective(
-            self._background, warp, self.size, borderMode=cv2.BORDER_REFLECT
-        )
-        return np.asarray(warped, np.uint8)
 
     def _pose(self, own: Skeleton, look: Appearance, eye: int) -> Pose:
         """Return the flat pose whose wrist, hinge and tip lie where the eye sees the real ones."""

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.records import REGION_95
-from surgtool_detector.inference.robot.arm import MOVED
+from surgtool_detector.inference.robot.arm import LATE, MOVED
 from surgtool_detector.inference.robot.background import Learner
 from surgtool_detector.inference.robot.camera import Camera
 from surgtool_detector.inference.robot.files import Saved, as_json, errors, read_registration
@@ -172,6 +172,45 @@ def test_a_moved_endoscope_stops_the_poses_until_it_is_found_again(rig, shift):
         assert 1e3 * misplacement(rig, name)[0] < 3 * errors(arm.registration)['position_mm']
 
 
+@pytest.mark.parametrize(('depth', 'seconds'), [(0.015, 0.3), (-0.015, 1.2)])
+def test_one_eye_notices_a_move_straight_in_or_out_and_gives_no_wrong_depth(rig, depth, seconds):
+    rig.scene = RobotScene(2, move=CameraMove(13, seconds, (0, 0, depth)))
+    assert all(step.poses for step in rig.run(1, picture=rig.scene.background))
+    steps = rig.run(2, picture=rig.scene.background)
+    assert not any(step.poses for step in steps[27:])
+    rig.robot.reset()  # The old fit must not come back by this way either.
+    steps = rig.run(9, picture=rig.scene.background)
+    assert len(steps[-1].poses) == 2 and np.median(tip_errors(rig, steps)) < 0.004
+    assert max(tip_errors(rig, steps)) < 0.01
+
+
+def test_the_old_fit_returns_with_the_endoscope_even_for_still_arms(rig):
+    moved = RobotScene(2, move=CameraMove(0, 1, (0, 0, 0.015)))
+    for arm in rig.scene.arms.values():
+        arm.motors = lambda time, rest=arm.motors(12): rest  # noqa: B008
+    steps = rig.run(7, picture=lambda time: moved.background(min(time - 13, 17.5 - time)))
+    assert not any(step.poses for step in steps[60:135]) and len(steps[-1].poses) == 2
+
+
+def test_breathing_tissue_is_no_move(rig):
+    moved = RobotScene(2, move=CameraMove(0, 1, (0.002, 0.008, 0.008)))
+    steps = rig.run(6, picture=lambda time: moved.background(math.sin(0.8 * (time - 12)) ** 2))
+    assert all(len(step.poses) == 2 for step in steps)
+
+
+def test_a_move_while_no_instrument_is_in_view_stops_the_poses(rig):
+    rig.scene = RobotScene(2, move=CameraMove(13, shift=(0.02, 0, 0)))
+    steps = rig.run(2, lambda found: {}, picture=rig.scene.background)
+    assert steps[29].poses and not any(step.poses for step in steps[45:])
+
+
+def test_poses_in_the_endoscopes_own_frame_outlast_a_zoom():
+    rig, moved = Rig(RobotScene(2)), RobotScene(2, move=CameraMove(8, shift=(0, 0, 0.015)))
+    rig.frame = 'ECM'
+    rig.run(7)
+    assert all(len(step.poses) == 2 for step in rig.run(2, picture=moved.background))
+
+
 def test_a_moved_base_stops_only_its_own_arm(rig):
     def nudged(arm, reading):
         return reading._replace(position=np.add(reading.position, 0.006 * (arm == 'PSM1')))
@@ -198,6 +237,11 @@ def test_bad_poses_give_a_message_and_no_pose_and_the_detections_go_on(rig, spoi
     assert words in rig.robot.arms['PSM1'].problem
     assert steps[-1].ids == {'PSM1': 'right', 'PSM2': 'PSM2'}
     assert len(rig.run(0.5)[-1].poses) == 2
+
+
+def test_poses_that_trail_the_frames_say_so(rig):
+    steps = rig.run(1, report=lambda arm, reading: reading._replace(time=reading.time - 0.1))
+    assert not steps[-1].poses and rig.robot.arms['PSM1'].problem == LATE
 
 
 def saved(registered, path):

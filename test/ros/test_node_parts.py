@@ -1,8 +1,11 @@
 """The parts of the node that need no ROS."""
 
 import os
+import re
 import threading
+import time
 from collections import Counter
+from xml.etree.ElementTree import canonicalize
 
 import pytest
 from hypothesis import given, settings
@@ -20,7 +23,9 @@ from surgtool_detector.ros.node.renaming import check_renaming, parse_renaming
 from surgtool_detector.ros.node.worker import Worker
 from surgtool_detector.ros.tools.domain import private_domain
 from surgtool_detector.ros.transport import (
+    NODE_PROFILE,
     PROFILE_VARIABLES,
+    SENDER_PROFILE,
     prepare_for_large_frames,
     profile_path,
 )
@@ -30,8 +35,8 @@ IDS = ['left', 'right', 'left_2', 'right_2']
 
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from([0, 0, 0.001]), min_size=1, max_size=200))
-def test_a_worker_keeps_order_loses_count_of_nothing_and_ends_on_the_last(lingers):
-    count, handled, finished = len(lingers), [], threading.Event()
+def test_a_worker_keeps_order_loses_count_of_nothing_and_ends_on_the_last(pauses):
+    count, handled, finished = len(pauses), [], threading.Event()
 
     def handle(item):
         handled.append(item)
@@ -39,7 +44,7 @@ def test_a_worker_keeps_order_loses_count_of_nothing_and_ends_on_the_last(linger
             finished.set()
 
     worker = Worker('test', handle, pytest.fail)
-    displaced = sum(worker.offer(item, linger) for item, linger in enumerate(lingers))
+    displaced = sum(time.sleep(pause) or worker.offer(item) for item, pause in enumerate(pauses))
     assert finished.wait(60)
     worker.stop()
     assert handled == sorted(set(handled)) and len(handled) + displaced == count
@@ -149,6 +154,14 @@ def test_our_profile_applies_unless_the_user_has_one(own):
         profiles = {os.environ.get(name) for name in PROFILE_VARIABLES}
     assert profiles == ({'theirs.xml', None} if own else {str(profile_path())})
     assert profile_path().is_file()
+
+
+def test_the_nodes_profile_differs_only_in_its_size():
+    ours, senders = (
+        re.sub('[0-9]{8}<', '', canonicalize(from_file=profile_path(name), strip_text=True))
+        for name in (NODE_PROFILE, SENDER_PROFILE)
+    )
+    assert ours == senders
 
 
 def test_a_turned_or_lost_roll_is_a_warning():

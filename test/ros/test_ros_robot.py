@@ -4,21 +4,23 @@ import json
 import math
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import yaml
 from ament_index_python import get_package_share_path
 from diagnostic_msgs.msg import DiagnosticStatus
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PointStamped, PoseStamped, PoseWithCovarianceStamped
 from robots import Rig
-from ros_bench import node_in_process, node_in_thread, until
+from ros_bench import Bench, launched, node_in_process, node_in_thread, until
 from sensor_msgs.msg import Image
 from tf2_msgs.msg import TFMessage
 
 from surgtool_detector.data.bags.types import typestore
 from surgtool_detector.data.messages.detections import read_position, stamp_ns
 from surgtool_detector.inference.robot.files import Saved, as_json
+from surgtool_detector.ros.tools.player import Player
 from surgtool_detector.ros.tools.pose_player import ArmPublishers
 from surgtool_detector.ros.tools.program import Program
 from surgtool_detector.ros.tools.session import Inbox, background_node
@@ -32,26 +34,36 @@ ARMS = ['PSM1', 'PSM2']
 class Show:
     """Sends a scene's poses and frames, each frame once the one before is answered."""
 
-    def __init__(self, bench, scene):
+    def __init__(self, bench, scene, right=None):
         self.bench, self.scene, self.index = bench, scene, 0
+        self.right = right and Player(bench.node, f'{bench.namespace}/{right}')
         self.robot = ArmPublishers(bench.node, ARMS)
         bench.connect()
+        until(lambda: not right or self.right.publisher.get_subscription_count())
 
     def step(self, spoil=lambda reading: reading):
         self.index += 1
         for arm, reading in self.scene.readings(self.index):
             self.robot.send(arm, spoil(reading._replace(time=2e9 + reading.time)))
         stamp = 2 * 10**18 + round(self.index / self.scene.fps * 1e9)
+        if self.right:
+            self.bench.send(self.scene.frame(self.index, 1)[0], stamp, self.right)
         return self.bench.detect(self.scene.frame(self.index)[0], stamp)
 
 
-def test_the_node_starts_from_a_file_publishes_poses_and_reports_bad_ones(tmp_path):
-    rig = Rig(scene := RobotScene(2))
+@pytest.fixture(scope='module')
+def registration(tmp_path_factory):
+    rig = Rig(RobotScene(2))
     rig.run(10)
     fits = {name: arm.registration for name, arm in rig.robot.arms.items()}
-    path = tmp_path / 'registration.json'
+    path = tmp_path_factory.mktemp('robot') / 'registration.json'
     path.write_text(json.dumps(as_json(Saved(rig.camera, fits), dict.fromkeys(fits, ''))))
-    with node_in_thread(arms=ARMS, registration=path) as bench:
+    return path
+
+
+def test_the_node_starts_from_a_file_publishes_poses_and_reports_bad_ones(registration):
+    scene = RobotScene(2)
+    with node_in_thread(arms=ARMS, registration=registration) as bench:
         poses = bench.inbox(PoseWithCovarianceStamped, 'instruments/poses/PSM2')
         tf, show = Inbox(bench.node, TFMessage, '/tf'), Show(bench, scene)
         pose = until(lambda: (show.step(), poses.take())[1]).message
@@ -71,6 +83,41 @@ def test_the_node_starts_from_a_file_publishes_poses_and_reports_bad_ones(tmp_pa
         assert any(unhomed() for _ in range(5)) and not poses.take(0.2)
 
 
+def eyes(folder):
+    RobotScene(2).write(folder, 0, eyes=2)
+    return {f'{eye}_calibration': folder / f'{eye}.yaml' for eye in ('left', 'right')}
+
+
+def test_the_stereo_node_gives_poses_and_points_under_the_arms_names(registration, tmp_path):
+    scene, given = RobotScene(2), {'arms': ARMS, 'registration': registration, **eyes(tmp_path)}
+    with node_in_thread('left/image', stereo=True, **given) as bench:
+        poses = bench.inbox(PoseWithCovarianceStamped, 'instruments/poses/PSM2')
+        points = bench.inbox(PointStamped, 'instruments/points/PSM2')
+        show = Show(bench, scene, 'right/image')
+        pose = until(lambda: (show.step(), poses.take())[1]).message
+        point = until(lambda: (show.step(), points.take())[1]).message
+    hinge = scene.skeleton('PSM2', stamp_ns(pose.header) / 1e9 - 2e9).hinge
+    tip = scene.skeleton('PSM2', stamp_ns(point.header) / 1e9 - 2e9 - scene.lag).tip
+    assert math.dist(read_position(pose.pose).xyz, hinge) < 0.005
+    assert math.dist((point.point.x, point.point.y, point.point.z), tip) < 0.008
+
+
+@pytest.mark.skipif(not find_spec('launch_ros'), reason='launch_ros has no wheel')
+@pytest.mark.parametrize('stereo', [False, True])
+def test_the_launch_files_follow_arms(registration, tmp_path, stereo):
+    files = eyes(tmp_path)
+    given = {'namespace': 'rig', 'max_age': 0, 'arms': '[PSM1,PSM2]', 'registration': registration}
+    if stereo:
+        given |= {'left': '/rig/eye', 'right': '/rig/other', **files}
+    else:
+        given |= {'image': '/rig/eye', 'calibration': files['left_calibration']}
+    file = 'stereo.launch.py' if stereo else 'detector.launch.py'
+    with launched('surgtool_detector', file, *(f'{k}:={v}' for k, v in given.items())) as (_, node):
+        bench = Bench(node, '/rig', 'eye')
+        show = Show(bench, RobotScene(2), 'other' if stereo else None)
+        assert bench.status('PSM2', lambda s: s.message == 'registered', show.step)
+
+
 @pytest.mark.parametrize(
     ('parameters', 'words'),
     [
@@ -81,6 +128,12 @@ def test_the_node_starts_from_a_file_publishes_poses_and_reports_bad_ones(tmp_pa
 def test_settings_that_cannot_work_end_the_node_with_a_reason(parameters, words):
     with node_in_process(**parameters) as bench:
         assert bench.program.process.wait(90) and words in bench.program.output
+
+
+def test_the_node_loads_no_library_that_it_has_no_use_for():
+    nodes = 'import sys, surgtool_detector.ros.node.node, surgtool_detector.ros.node.robot'
+    loaded = subprocess.check_output([sys.executable, '-c', f'{nodes}; print(*sys.modules)'])
+    assert not {'scipy', 'av', 'torch', 'rosbags', 'matplotlib'} & set(loaded.decode().split())
 
 
 def test_play_sends_poses_on_the_frames_clock(tmp_path):

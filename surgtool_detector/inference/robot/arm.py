@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from surgtool_detector.core.poses import MAX_CLOCK_OFFSET, MAX_GAP
+from surgtool_detector.core.poses import MAX_CLOCK_OFFSET, MAX_EXTRAPOLATION, MAX_GAP, Trajectory
 from surgtool_detector.core.records import Detection
 from surgtool_detector.inference.robot.camera import SIGHTING, Camera, Sighting
 from surgtool_detector.inference.robot.correction import ArmPose, Correction, Expectation
@@ -14,6 +14,7 @@ from surgtool_detector.inference.robot.keyframes import NO_KEYFRAMES
 from surgtool_detector.inference.robot.learning import ArmRecord, Finding
 from surgtool_detector.inference.robot.monitor import HIGH_LEVEL, LOW_LEVEL, Monitor
 from surgtool_detector.inference.robot.registration import Registration
+from surgtool_detector.inference.robot.view import MAX_ZOOM, ViewMonitor
 
 UNNAMED = 'no instrument has clearly moved with it yet: move it in view, unlike the other arms'
 MOVED = (
@@ -21,6 +22,12 @@ MOVED = (
     'moved: move it in view to register it again'
 )
 UNCONFIRMED = 'waiting to see its instrument where the registration puts it'
+LATE = (
+    f"no pose is within {1e3 * MAX_EXTRAPOLATION:.0f} ms of the frame's stamp: "
+    'give them more often and sooner, stamped by the same clock'
+)
+ENDOSCOPE_FRAME = 'ECM'
+"""A dVRK's name for the frame that moves with the endoscope."""
 
 FOLLOW_RADIUS = 0.008
 ADOPT_RADIUS = 0.002
@@ -48,6 +55,7 @@ class Arm:
         self.moves = 0
         """How often a new fit has replaced one that no longer held."""
         self.keyframes: np.ndarray = NO_KEYFRAMES
+        self._zoom, self._is_zoomed, self.doubt = 0.0, False, ''
         self.restart(None)
 
     def restart(self, registration: Registration | None, doubt: str = UNCONFIRMED) -> None:
@@ -62,17 +70,35 @@ class Arm:
 
     def distrust(self, doubt: str) -> None:
         """Withhold the registration until it is seen to hold, or a new one has been fitted."""
-        self.doubt, self.monitor = (
-            doubt,
-            Monitor((HIGH_LEVEL + LOW_LEVEL) / 2 if doubt == MOVED else LOW_LEVEL),
-        )
-        self._earlier = self.keyframes if self._correction else NO_KEYFRAMES
+        if not (self.doubt and self._correction):
+            self._earlier = self.keyframes if self._correction else NO_KEYFRAMES
+        self.doubt = doubt
+        self.monitor = Monitor((HIGH_LEVEL + LOW_LEVEL) / 2 if doubt == MOVED else LOW_LEVEL)
         self.keyframes, self.sightings = NO_KEYFRAMES, Log(SIGHTING, 300)
         self.epoch += 1
 
+    def note_move(self, stamp: float) -> None:
+        """Distrust the registration. An instrument that is in view keeps the name."""
+        if self.in_view(stamp):
+            self.distrust(MOVED)
+        else:
+            self.restart(self.registration, MOVED)
+
+    def note_view(self, view: ViewMonitor) -> None:
+        """Remember the tissue's size while the fit holds. It holds again only at that size."""
+        if not self.doubt or not self.faces_moving_camera:
+            self._zoom = view.usual_zoom
+        self._is_zoomed = abs(view.zoom - self._zoom) > MAX_ZOOM / 2
+
+    @property
+    def faces_moving_camera(self) -> bool:
+        """Whether there is a registration that a move of the endoscope would make wrong."""
+        return bool(self._correction) and self.poses.frame.lstrip('/') != ENDOSCOPE_FRAME
+
     @property
     def registration(self) -> Registration | None:
-        return self._correction.registration if self._correction else None
+        """Any thread may read this and the problems."""
+        return correction.registration if (correction := self._correction) else None
 
     @property
     def problem(self) -> str:
@@ -81,26 +107,34 @@ class Arm:
 
     @property
     def fit_problem(self) -> str:
-        return self.doubt or (self.registration.problem if self.registration else '')
+        return self.doubt or (fit.problem if (fit := self.registration) else '')
 
     def in_view(self, stamp: float) -> bool:
         return stamp - self.seen_at <= _LONGEST_GAP
 
     def lacks_pose(self, stamp: float) -> bool:
-        """Whether `predict` needs newer poses for the frame at `stamp`."""
+        """Whether `expect` needs newer poses for the frame at `stamp`."""
         lag = self.registration.lag if self.registration else MAX_GAP
-        return not 0 <= self.poses.newest - (stamp - lag) < MAX_CLOCK_OFFSET
+        return not -MAX_EXTRAPOLATION < self.poses.newest - (stamp - lag) < MAX_CLOCK_OFFSET
+
+    def expect(self, stamp: float) -> None:
+        """Set `expected` for the frame at `stamp`, or to None if nothing can be expected."""
+        pose = self._shown(stamp)
+        self.expected = self._correction.expect(pose) if self._correction and pose else None
 
     def predict(self, stamp: float) -> None:
-        """Set `expected` for the frame at `stamp`, or to None if nothing can be expected."""
+        """As `expect`, and move the correction on to that frame."""
+        pose = self._shown(stamp)
+        self.expected = self._correction.predict(pose) if self._correction and pose else None
+
+    def _shown(self, stamp: float) -> Trajectory | None:
+        """Return the pose that the frame at `stamp` shows, and set `pose_problem`."""
         if self.poses.frame != self._frame:
             if self._frame:
                 self.restart(None)
             self._frame = self.poses.frame
-        self.pose_problem, self.expected = self.poses.problem(stamp), None
-        if self._correction and not self.pose_problem:
-            pose = self.poses.trajectory.at(stamp - self._correction.registration.lag)
-            self.expected = self._correction.predict(pose) if pose else None
+        self.pose_problem, fit = self.poses.problem(stamp), self.registration
+        return self.poses.trajectory.at(stamp - fit.lag) if fit and not self.pose_problem else None
 
     def distance(self, detection: Detection, sighting: Sighting, camera: Camera) -> float:
         """Return the metres across the view between an instrument and the prediction."""
@@ -153,7 +187,7 @@ class Arm:
             self.sightings.append(sighting)
         if fits and self.monitor.holds:
             self.fitted_at = sighting.time
-            if self.doubt:
+            if self.doubt and not self._is_zoomed:
                 self._trust(still_holds=True)
 
     def _trust(self, still_holds: bool) -> None:
@@ -176,9 +210,12 @@ class Arm:
 
     def pose(self, stamp: float) -> ArmPose | None:
         """Return the corrected pose at `stamp` on the robot's clock, if there is a sound one."""
-        is_sound = self.expected and not self.problem and self.poses.frame == self._frame
-        pose = self.poses.trajectory.at(stamp) if is_sound else None
-        return self._correction.corrected(pose) if self._correction and pose else None
+        if self.problem or not self._correction:
+            return None
+        if self.expected and (pose := self.poses.trajectory.at(stamp)):
+            return self._correction.corrected(pose)
+        self.pose_problem = LATE
+        return None
 
     def record(self, stamp: float, refit: bool) -> ArmRecord:
         """Return what `learn` needs. For a `refit`, the sightings are handed over."""

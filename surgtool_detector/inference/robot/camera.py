@@ -33,6 +33,7 @@ ALONG = 3.0
 """How much less sure the detector is of the hinge along the jaws than across them."""
 _LEAST_SIGMA = 0.001
 """In rays: half a pixel or so."""
+_SIGHTED = (*POINTS, 'wrist', 'shaft')
 _UNSEEN = (math.nan, math.nan)
 
 
@@ -42,10 +43,10 @@ class Sighting(NamedTuple):
     time: float
     rays: tuple[Point, ...]
     """To the hinge and the tip, as are the next three."""
-    sigmas: tuple[float, ...]
-    depths: tuple[float, ...]
+    sigmas: list[float]
+    depths: list[float]
     """Along z in metres, where two eyes measured them."""
-    depth_sigmas: tuple[float, ...]
+    depth_sigmas: list[float]
     wrist: Point
     shaft: float
     """The direction from the wrist along the shaft, in radians."""
@@ -68,20 +69,21 @@ class Camera:
         return cls(Eye((x + width, y + height), np.array(matrix), np.zeros(5), np.eye(3)), False)
 
     def sighting(self, detection: Detection, time: float) -> Sighting:
-        names = [name for name in (*POINTS, 'wrist', 'shaft') if name in detection.keypoints]
         seen, focal = detection.keypoints, self.eye.focal
+        names = [name for name in _SIGHTED if name in seen]
         found = self.eye.rays([seen[name][:2] for name in names]).tolist() if names else []
-        rays = dict(zip(names, map(tuple, found), strict=True))
-        wrist, shaft = rays.get('wrist', _UNSEEN), rays.get('shaft', _UNSEEN)
+        rays = dict(zip(names, found, strict=True))
+        hinge, tip, wrist, shaft = [rays.get(name, _UNSEEN) for name in _SIGHTED]
+        sigmas = [
+            max(seen[n].sigma / focal, _LEAST_SIGMA) if n in seen else math.nan for n in POINTS
+        ]
         placed = [detection.positions.get(name) for name in POINTS]
         return Sighting(
             time,
-            tuple(rays.get(name, _UNSEEN) for name in POINTS),
-            tuple(
-                max(seen[n].sigma / focal, _LEAST_SIGMA) if n in seen else math.nan for n in POINTS
-            ),
-            tuple(each.xyz[2] if each else math.nan for each in placed),
-            tuple(each.covariance[2][2] ** 0.5 if each else math.nan for each in placed),
+            (hinge, tip),
+            sigmas,
+            [each.xyz[2] if each else math.nan for each in placed],
+            [each.covariance[2][2] ** 0.5 if each else math.nan for each in placed],
             wrist,
             math.atan2(shaft[1] - wrist[1], shaft[0] - wrist[0]),
         )

@@ -22,7 +22,7 @@ FADE_TIME = 12.0
 """The metres, radians and seconds over each of which the error changes wholly."""
 DRIFT = 0.0002
 """Metres in the first second unseen, and growing as a random walk: the camera may creep."""
-POINT_NOISE, DEPTH_NOISE = 1.3, 1.5
+POINT_NOISE, DEPTH_NOISE = 1.3, 2.0
 """Factors on the detector's sigmas, since it errs alike in successive frames."""
 _TAIL = 4.0
 _UNSEEN = 1e3
@@ -60,7 +60,10 @@ class Expectation(NamedTuple):
 
 
 class Correction:
-    """Call `predict` for each frame, and then `update` if the instrument is in it."""
+    """Call `predict` for each frame, and then `update` if the instrument is in it.
+
+    Before them, `expect` gives nearly the same expectation in a fraction of the time.
+    """
 
     def __init__(self, registration: Registration) -> None:
         self._adopt(registration)
@@ -80,6 +83,28 @@ class Correction:
         self._state = self._state + measured @ np.r_[hinge - registration.hinge(self._pose), turn]
         self._adopt(registration)
 
+    def expect(self, pose: Trajectory) -> Expectation:
+        """Return where a frame that shows `pose` should have the instrument."""
+        if self._pose is None:
+            return self.predict(pose)
+        fit, kept, row = self.registration, self._kept(pose), pose.rows
+        x, y, z, u, v, w = np.dot(row, self._placing).tolist()
+        (x0, y0, z0), reach = self._origin, math.cos(max(row.item(13), 0.0) / 2)
+        x, y, z, u, v, w = x + x0, y + y0, z + z0, u * reach, v * reach, w * reach
+        dx, dy, dz, a, b, c = (kept * each for each in self._state.tolist())
+        du, dv, dw = u + b * w - c * v, v + c * u - a * w, w + a * v - b * u
+        points = [(x + dx + s * du, y + dy + s * dv, z + dz + s * dw) for s in (fit.slip, 1.0)]
+        points.append((x + u, y + v, z + w))
+        self._depths = [max(z, 1e-3) for _, _, z in points]
+        rays = [
+            (fit.zoom * x / z, fit.zoom * y / z)
+            for (x, y, _), z in zip(points, self._depths, strict=True)
+        ]
+        prior, now = (each.item(0, 0) + each.item(1, 1) for each in (self._prior, self._covariance))
+        sigma = math.sqrt((prior + kept**2 * (now - prior)) / 2)
+        self._expected = Expectation(rays[:2], fit.zoom / self._depths[0], sigma, rays[2])
+        return self._expected
+
     def predict(self, pose: Trajectory) -> Expectation:
         """Move on to the `pose` that the next frame shows."""
         fit = self.registration
@@ -90,28 +115,22 @@ class Correction:
         if self._pose is None:
             self._covariance = self._prior
         else:
-            elapsed, *change = (pose.rows - self._pose.rows).tolist()
-            kept = math.exp(
-                -math.hypot(*change[:3]) / FADE_DISTANCE
-                - math.hypot(*change[3:12]) / 2**0.5 / FADE_ANGLE
-                - abs(elapsed) / FADE_TIME
-            )
+            kept = self._kept(pose)
             self._state = kept * self._state
             self._covariance = self._prior + kept**2 * (self._covariance - self._prior)
-            self._unseen += abs(elapsed)
+            self._unseen += abs(float(pose.time - self._pose.time))
         self._pose = pose
-        shifted = hinge + self._state[:3]
-        turned = self._jaws + cross_matrix(*self._state[3:].tolist()) @ self._jaws
-        points = [shifted + fit.slip * turned, shifted + turned, hinge + self._jaws]
-        points = [point.tolist() for point in points]
-        self._depths = [max(z, 1e-3) for _, _, z in points]
-        rays = [
-            (fit.zoom * x / z, fit.zoom * y / z)
-            for (x, y, _), z in zip(points, self._depths, strict=True)
-        ]
-        sigma = math.sqrt((self._covariance.item(0, 0) + self._covariance.item(1, 1)) / 2)
-        self._expected = Expectation(rays[:2], fit.zoom / self._depths[0], sigma, rays[2])
-        return self._expected
+        return self.expect(pose)
+
+    def _kept(self, pose: Trajectory) -> float:
+        """Return the share of the state that outlasts the motion from the last pose to `pose`."""
+        assert self._pose is not None
+        now, last = pose.rows.tolist(), self._pose.rows.tolist()
+        return math.exp(
+            -math.dist(now[1:4], last[1:4]) / FADE_DISTANCE
+            - math.dist(now[4:13], last[4:13]) / 2**0.5 / FADE_ANGLE
+            - abs(now[0] - last[0]) / FADE_TIME
+        )
 
     def surprise(self, sighting: Sighting) -> float:
         """Return how many sigmas the sighting is from the prediction, or NaN if it has no point.
@@ -179,6 +198,10 @@ class Correction:
         return ArmPose(position, rotation, covariance, position + turn @ fit.jaw_vector(pose))
 
     def _adopt(self, fit: Registration) -> None:
-        self.registration, self._length = fit, math.hypot(*fit.jaws)
+        self.registration = fit
+        # The hinge and the closed jaws are linear in a pose's row, so one product gives both.
+        rows = Trajectory(np.eye(Trajectory.WIDTH + 1, Trajectory.WIDTH, -1))
+        placed = np.c_[fit.hinge(rows), fit.jaw_vector(rows)]
+        self._origin, self._placing = placed[0, :3].tolist(), placed[1:] - placed[0]
         self._straying = np.diag([fit.position_sigma**2] * 3 + [fit.angle_sigma**2] * 3)
-        self._tilt = rotation_matrix(np.cross((0, 0, 1), fit.jaws / self._length))
+        self._tilt = rotation_matrix(np.cross((0, 0, 1), fit.jaws / math.hypot(*fit.jaws)))

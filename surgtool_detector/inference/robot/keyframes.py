@@ -14,7 +14,7 @@ KEYFRAME = np.dtype(
 )
 """`rate` is the change of `pose` in a second."""
 NO_KEYFRAMES = np.empty(0, KEYFRAME)
-MAX_KEYFRAMES = 400
+MIN_KEYFRAMES, MAX_KEYFRAMES = 12, 400
 _SPACING = 0.001
 """Metres that the instrument moves between two keyframes."""
 _RATE_OVER = 0.04

@@ -5,15 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from surgtool_detector.core.poses import Trajectory
-from surgtool_detector.inference.robot.fitting import (
-    MAX_ANGLE_SIGMA,
-    MAX_POSITION_SIGMA,
-    Evidence,
-    fit,
-)
+from surgtool_detector.inference.robot.fitting import Evidence, fit
 from surgtool_detector.inference.robot.keyframes import NO_KEYFRAMES, extended
 from surgtool_detector.inference.robot.naming import MIN_EVIDENCE, Agreement, name_instruments
 from surgtool_detector.inference.robot.registration import Registration
+from surgtool_detector.inference.robot.soundness import MAX_ANGLE_SIGMA, MAX_POSITION_SIGMA
 
 NAMING_SIGMA = 0.0014
 """The metres by which an arm may stray from its fit, with the least evidence for its name."""

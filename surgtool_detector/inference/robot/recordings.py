@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.core.geometry import Region, size_of
+from surgtool_detector.core.geometry import Region, cut, size_of
 from surgtool_detector.core.records import Result
 from surgtool_detector.data.kinematics import Feed, Kinematics
 from surgtool_detector.data.messages.detections import NANOSECONDS
@@ -75,6 +75,7 @@ class Replay:
         camera = self.cameras.update(self._eye, size_of(frame.rgb), region)
         named = robot.name(result.detections, stamp, camera)
         self.poses = robot.correct()
+        robot.watch(cut(frame.rgb, region))
         robot.learn()
         self._frames += 1
         for name, arm in robot.arms.items():

@@ -6,14 +6,15 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from surgtool_detector.core.poses import Reading
-from surgtool_detector.core.records import Detection
-from surgtool_detector.inference.robot.arm import MOVED, Arm
+from surgtool_detector.core.records import Detection, Picture
+from surgtool_detector.inference.robot.arm import MOVED, UNCONFIRMED, Arm
 from surgtool_detector.inference.robot.camera import SIGHTING, Camera, Sighting
 from surgtool_detector.inference.robot.correction import ArmPose
 from surgtool_detector.inference.robot.files import Saved
 from surgtool_detector.inference.robot.history import Log
 from surgtool_detector.inference.robot.learning import Finding, Task, learn
 from surgtool_detector.inference.robot.naming import WINDOW
+from surgtool_detector.inference.robot.view import ViewMonitor
 
 NAME_EVERY = 0.25
 REFIT_EVERY = 0.5, 3.0
@@ -35,7 +36,7 @@ def learn_now(task: Task) -> Future[dict[str, Finding]]:
 
 
 class Robot:
-    """For each frame, call `name`, `correct` and `learn`, in that order and on one thread.
+    """For each frame, call `name`, `correct`, `watch` and `learn`, in that order, on one thread.
 
     `submit` runs `learn`, by default at once. `start` holds registrations from an earlier run, each
     of which is used only once its instrument is seen to fit it.
@@ -50,13 +51,13 @@ class Robot:
         self.arms = {name: Arm() for name in arms}
         self._start, self._submit = start, submit
         self._camera: Camera | None = None
-        self._stamp = -math.inf
+        self._stamp, self._view = -math.inf, ViewMonitor()
         self.reset()
 
     def reset(self) -> None:
         """Forget the names, as for a new stream. Sound registrations wait to be confirmed."""
         for arm in self.arms.values():
-            arm.restart(arm.registration)
+            arm.restart(arm.registration, MOVED if arm.doubt == MOVED else UNCONFIRMED)
         self._unnamed: dict[str, Log] = {}
         self._job: tuple[Future[dict[str, Finding]], dict[str, int]] | None = None
         self._named_at = self._refitted_at = -math.inf
@@ -76,7 +77,7 @@ class Robot:
         self._elapsed, self._stamp = min(max(stamp - self._stamp, 0.0), _LONGEST_FRAME), stamp
         self._seen = {each.id: camera.sighting(each, stamp) for each in detections}
         for arm in self.arms.values():
-            arm.predict(stamp)
+            arm.expect(stamp)
         distances = {
             name: {each.id: arm.distance(each, self._seen[each.id], camera) for each in detections}
             for name, arm in self.arms.items()
@@ -93,6 +94,7 @@ class Robot:
         stamp, ids = self._stamp, {name: id for id, name in self._names.items()}
         unnamed = {id: seen for id, seen in self._seen.items() if id not in self._names}
         for name, arm in self.arms.items():
+            arm.predict(stamp)
             if name in ids and arm.expected:
                 arm.observe(ids[name], self._seen[ids[name]], self._seen, self._elapsed)
             else:
@@ -102,6 +104,22 @@ class Robot:
             self._give_up()
         poses = {name: arm.pose(stamp) for name, arm in self.arms.items()}
         return {name: pose for name, pose in poses.items() if pose}
+
+    def watch(self, rgb: Picture) -> None:
+        """Look for a move of the endoscope in the frame's picture, without its borders."""
+        view, arms = self._view, self.arms.values()
+        if not view.update(rgb, self._stamp):
+            return
+        for arm in arms:
+            arm.note_view(view)
+        # Instruments that are in view show a move across the picture better than tissue does.
+        unseen = not any(arm.in_view(self._stamp) for arm in arms)
+        if view.has_zoomed or (unseen and view.has_swung):
+            for arm in arms:
+                if arm.faces_moving_camera:
+                    arm.note_move(self._stamp)
+            view.settle()
+            self._unnamed = {}
 
     def learn(self, at_once: bool = False) -> None:
         """After `correct`, start the slow work if it is due, and take up what has finished."""
@@ -116,6 +134,7 @@ class Robot:
     def _change_camera(self, camera: Camera) -> None:
         start = self._start.for_camera(camera) if self._start else {}
         for name, arm in self.arms.items():
+            arm.restart(None)  # The keyframes are the other camera's rays.
             arm.restart(start.get(name))
         self._camera = camera
         self.reset()
@@ -162,12 +181,8 @@ class Robot:
         trusted = [arm for arm in self.arms.values() if not arm.doubt]
         steady = any(self._stamp - arm.fitted_at < 0.1 and arm.monitor.holds for arm in trusted)
         for arm in trusted:
-            if steady and not arm.monitor.has_moved:
-                continue
-            if arm.in_view(self._stamp):
-                arm.distrust(MOVED)
-            else:
-                arm.restart(arm.registration, MOVED)
+            if arm.monitor.has_moved or not steady:
+                arm.note_move(self._stamp)
         self._unnamed = {}
 
     def _task(self, forced: bool) -> Task | None:

@@ -28,7 +28,7 @@ class Eye:
     """From the picture's frame to the rectified one."""
     fisheye: bool = False
 
-    @property
+    @cached_property
     def focal(self) -> float:
         """In pixels."""
         return float(self.matrix[0, 0] * self.matrix[1, 1]) ** 0.5

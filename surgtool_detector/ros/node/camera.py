@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from rclpy.clock import Clock, ClockType
+from rclpy.clock import ROSClock
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
-from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
 from surgtool_detector.core.errors import SurgtoolError
@@ -24,6 +22,7 @@ from surgtool_detector.ros.node.health import (
     camera_problems,
     freshness_problems,
 )
+from surgtool_detector.ros.node.listener import LOOK_EVERY, Polled
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -32,12 +31,10 @@ except ImportError:  # Humble
 
 RAW, COMPRESSED = 'sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage'
 TYPES = {RAW: Image, COMPRESSED: CompressedImage}
-LOOK_EVERY = 0.2
-"""Seconds between looks at the topic's publishers."""
 PATIENCE = 1.0
 """Seconds to give one reliability, where publishers of both are listed."""
-_HAS_MESSAGE_INFO = hasattr(Subscription, 'CallbackType')
-"""Humble's callbacks get the message alone."""
+_QUEUE = 4
+"""Frames that can wait to be taken. All are counted, though only the newest is answered."""
 
 
 class Arrival(NamedTuple):
@@ -78,11 +75,6 @@ class Arrival(NamedTuple):
         return rgb
 
 
-def steady_timer(node: Node, period: float, callback: Callable[[], None]) -> Timer:
-    """A timer on the steady clock, since simulated time may stand still."""
-    return node.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
-
-
 def choose_reliable(offered: set[bool], current: bool, silent_for: float) -> bool:
     """Whether to subscribe reliably, given whether each publisher is reliable.
 
@@ -96,7 +88,7 @@ def choose_reliable(offered: set[bool], current: bool, silent_for: float) -> boo
 
 
 class Camera:
-    """Hands each fresh message on `topic` to `deliver`, on the executor's thread."""
+    """Hands each fresh message on `topic` to `deliver`, whenever `take` is called."""
 
     def __init__(
         self,
@@ -114,14 +106,25 @@ class Camera:
         self._type = COMPRESSED if self.topic.endswith('/compressed') else RAW
         self._reliable = True
         self._published_types: set[str] = set()
-        self._subscription: Any = None
-        self._heard = self._subscribed = time.monotonic()
-        self._follow()
-        self._timer = steady_timer(node, LOOK_EVERY, self._follow)
+        self._clock = cast(ROSClock, node.get_clock())
+        self._heard = self._subscribed = self._looked = time.monotonic()
+        self.frames = self._subscribe(*self._choose())
 
     def close(self) -> None:
-        self._node.destroy_timer(self._timer)
-        self._node.destroy_subscription(self._subscription)
+        self.frames.close()
+
+    def take(self) -> None:
+        for message, info in self.frames.take():
+            self._receive(message, info)
+
+    def follow(self) -> float:
+        """Subscribe anew if the publishers call for that. Return the seconds to the next look."""
+        if (now := time.monotonic()) >= self._looked + LOOK_EVERY:
+            self._looked = now
+            if (chosen := self._choose()) != (self._type, self._reliable):
+                self.frames.close()
+                self.frames = self._subscribe(*chosen)
+        return self._looked + LOOK_EVERY - now
 
     def status(self) -> Status:
         window, offset = self.events.take(), self.freshness.stamp_offset
@@ -143,18 +146,19 @@ class Camera:
     def _receive(self, message: Any, info: dict[str, Any]) -> None:
         self._heard, wall = time.monotonic(), time.time_ns()
         self.events.add('received')
-        stamp, clock = stamp_ns(message.header), self._node.get_clock()
-        data = np.frombuffer(message.data if self._type == RAW else b'', np.uint8)
+        stamp, sim_time = stamp_ns(message.header), self._clock.ros_time_is_active
+        now = self._clock.now().nanoseconds if sim_time else wall
+        data = np.frombuffer(message.data if isinstance(message, Image) else b'', np.uint8)
         envelope = Envelope(
             self._heard,
             stamp / NANOSECONDS,
-            (clock.now().nanoseconds - stamp) / NANOSECONDS,
+            (now - stamp) / NANOSECONDS,
             (wall - (info.get('source_timestamp') or wall)) / NANOSECONDS,
             (wall - (info.get('received_timestamp') or wall)) / NANOSECONDS,
             info.get('publication_sequence_number'),
             message.header.frame_id,
             data[:: data.size // 251 + 1],
-            self._node.get_parameter('use_sim_time').value,
+            sim_time,
         )
         if (sent := self.freshness.admit(envelope)) is not None:
             self._deliver(Arrival(message, self._heard, sent, self))
@@ -162,7 +166,8 @@ class Camera:
     def _lose(self, event: Any) -> None:
         self.events.add('lost', count=event.total_count_change)
 
-    def _follow(self) -> None:
+    def _choose(self) -> tuple[str, bool]:
+        """Return the type and the reliability that suit the topic's publishers."""
         publishers = self._node.get_publishers_info_by_topic(self._name)
         self._published_types = {publisher.topic_type for publisher in publishers}
         usable = self._published_types & TYPES.keys()
@@ -173,22 +178,13 @@ class Camera:
             if publisher.topic_type == type_name
         }
         silent_for = time.monotonic() - max(self._heard, self._subscribed)
-        reliable = choose_reliable(offered, self._reliable, silent_for)
-        if self._subscription is None or (type_name, reliable) != (self._type, self._reliable):
-            self._subscribe(type_name, reliable)
+        return type_name, choose_reliable(offered, self._reliable, silent_for)
 
-    def _subscribe(self, type_name: str, reliable: bool) -> None:
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._type, self._reliable, self._subscribed = type_name, reliable, time.monotonic()
+    def _subscribe(self, type_name: str, reliable: bool) -> Polled:
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         # The default callbacks would warn of a mismatch that the next look mends.
         events = SubscriptionEventCallbacks(message_lost=self._lose, use_default_callbacks=False)
-        receive: Any = self._receive if _HAS_MESSAGE_INFO else lambda each: self._receive(each, {})
-        self._subscription = self._node.create_subscription(
-            TYPES[type_name],
-            self._name,
-            receive,
-            QoSProfile(depth=1, reliability=policy),
-            event_callbacks=events,
-        )
+        qos = QoSProfile(depth=_QUEUE, reliability=policy)
+        frames = Polled(self._node, TYPES[type_name], self._name, qos, event_callbacks=events)
+        self._type, self._reliable, self._subscribed = type_name, reliable, time.monotonic()
+        return frames

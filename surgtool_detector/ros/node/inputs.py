@@ -1,6 +1,6 @@
 """The node's two kinds of input: one camera, or a stereo pair."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -14,10 +14,12 @@ from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.stereo.calibration import Calibration
 from surgtool_detector.inference.stereo.detector import UNCALIBRATED, UNPAIRED, StereoDetector
 from surgtool_detector.inference.stereo.rig import Eye
+from surgtool_detector.ros.node.calibrations import EYES, Calibrations
 from surgtool_detector.ros.node.camera import Arrival, Camera
 from surgtool_detector.ros.node.health import EventCounter, Status, stereo_problems
+from surgtool_detector.ros.node.listener import Listener
+from surgtool_detector.ros.node.pairing import Pairing
 from surgtool_detector.ros.node.parameters import Parameters
-from surgtool_detector.ros.node.stereo import Calibrations, Pairing
 
 
 def _read(*files: str) -> list[Calibration]:
@@ -27,8 +29,8 @@ def _read(*files: str) -> list[Calibration]:
 class MonoInput:
     """The frames on `image`."""
 
-    def __init__(self, detector: Detector, parameters: Parameters) -> None:
-        self._detector, self._parameters = detector, parameters
+    def __init__(self, detector: Detector, parameters: Parameters, listener: Listener) -> None:
+        self._detector, self._parameters, self._listener = detector, parameters, listener
         self.cameras: list[Camera] = []
         self._files = _read(parameters.settings.calibration)
         self._infos: Calibrations | None = None
@@ -41,8 +43,7 @@ class MonoInput:
     def open(self, node: Node, deliver: Callable[[Arrival], None], stack: ExitStack) -> None:
         """Subscribe, until `stack` is closed."""
         if self._parameters.settings.arms:
-            infos = Calibrations(node, self._parameters.settings.rectified, self._files, [''])
-            self._infos = stack.enter_context(closing(infos))
+            self._calibrate(node, [''], stack)
         self._subscribe(node, {'image': deliver}, stack)
 
     def reset(self) -> None:
@@ -62,6 +63,11 @@ class MonoInput:
     def detect(self, rgb: Picture, arrival: Arrival) -> Result:
         return self._detector(rgb, arrival.stamp)
 
+    def _calibrate(self, node: Node, eyes: Sequence[str], stack: ExitStack) -> None:
+        infos = Calibrations(node, self._parameters.settings.rectified, self._files, eyes)
+        self._infos = stack.enter_context(closing(infos))
+        stack.enter_context(self._listener.doing(infos.update))
+
     def _subscribe(
         self, node: Node, receivers: dict[str, Callable[[Arrival], None]], stack: ExitStack
     ) -> None:
@@ -72,6 +78,9 @@ class MonoInput:
             stack.enter_context(closing(Camera(node, topic, receiver, max_age)))
             for topic, receiver in receivers.items()
         ]
+        for camera in self.cameras:
+            stack.enter_context(self._listener.hearing(camera))
+            stack.enter_context(self._listener.doing(camera.follow))
 
 
 class StereoInput(MonoInput):
@@ -79,8 +88,8 @@ class StereoInput(MonoInput):
 
     _infos: Calibrations
 
-    def __init__(self, detector: Detector, parameters: Parameters) -> None:
-        super().__init__(detector, parameters)
+    def __init__(self, detector: Detector, parameters: Parameters, listener: Listener) -> None:
+        super().__init__(detector, parameters, listener)
         given = parameters.settings
         if bool(given.left_calibration) != bool(given.right_calibration):
             raise SurgtoolError('give both left_calibration and right_calibration, or neither')
@@ -90,13 +99,12 @@ class StereoInput(MonoInput):
     def open(self, node: Node, deliver: Callable[[Arrival], None], stack: ExitStack) -> None:
         """Subscribe, until `stack` is closed."""
         settings = self._parameters.settings
-        infos = Calibrations(node, settings.rectified, self._files)
-        self._infos = stack.enter_context(closing(infos))
+        self._calibrate(node, EYES, stack)
         if node.resolve_topic_name('left/image') == node.resolve_topic_name('right/image'):
             self._subscribe(node, {'left/image': deliver}, stack)
             return
-        pairing = Pairing(node, settings.max_skew, settings.max_wait, deliver)
-        stack.callback(pairing.close)
+        pairing = Pairing(settings.max_skew, settings.max_wait, deliver)
+        stack.enter_context(self._listener.doing(pairing.expire))
 
         def left(arrival: Arrival) -> None:
             (deliver if self._stereo.side_by_side else pairing.left)(arrival)

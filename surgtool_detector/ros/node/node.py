@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
+from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.data.messages.topics import RESET_SERVICE
 from surgtool_detector.ros.dependencies import explain
-from surgtool_detector.ros.node.camera import steady_timer
 from surgtool_detector.ros.node.diagnostics import Diagnostics
 from surgtool_detector.ros.node.health import Problem, Status
 from surgtool_detector.ros.node.parameters import MONO_SPECS, SPECS, STEREO_SPECS, Parameters
@@ -34,7 +34,8 @@ class DetectorNode(LifecycleNode):
         self._diagnostics = Diagnostics(self)
         self.parameters = Parameters(self, SPECS | (STEREO_SPECS if stereo else MONO_SPECS))
         self.create_service(Trigger, RESET_SERVICE, self._reset)
-        steady_timer(self, 1.0, self._report)
+        # On the steady clock, since simulated time may stand still.
+        self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state, service.callback)
@@ -70,6 +71,7 @@ class DetectorNode(LifecycleNode):
 
     def _load(self) -> None:
         self._pipeline = Pipeline(self, self.parameters, self._stereo, self._while_loading)
+        release_memory()
 
     def _while_loading(self) -> None:
         """The transition holds up the executor, and with it the usual report."""

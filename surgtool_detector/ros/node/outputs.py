@@ -71,7 +71,8 @@ class Outputs:
         """Return whether they were in time. Call it from one thread only."""
         return self._send_array(topics.DETECTIONS_TOPIC, answer)
 
-    def publish_extras(self, answer: Answer) -> None:
+    def publish_points(self, answer: Answer) -> None:
+        """Publish what a controller may wait for, besides the boxes."""
         header, _, result, is_fresh = answer
         for each in result.detections:
             if each.position:
@@ -82,6 +83,10 @@ class Outputs:
         for topic, publisher in self._arrays.items():
             if topic != topics.DETECTIONS_TOPIC and self.wanted(publisher):
                 self._send_array(topic, answer)
+
+    def publish_pictures(self, answer: Answer) -> None:
+        """Publish what is there to be looked at."""
+        header, _, result, is_fresh = answer
         if self._markers and self.wanted(self._markers):
             markers = markers_message(result.detections, header, message_type)
             self.send(self._markers, markers, is_fresh)

@@ -11,21 +11,19 @@ from typing import TYPE_CHECKING
 from rclpy.node import Node
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.geometry import size_of
+from surgtool_detector.core.geometry import cut, size_of
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.ros.dependencies import explain
 from surgtool_detector.ros.node.camera import Arrival
 from surgtool_detector.ros.node.health import EventCounter, Status, model_problems, roll_problems
 from surgtool_detector.ros.node.inputs import MonoInput, StereoInput
+from surgtool_detector.ros.node.listener import Listener
 from surgtool_detector.ros.node.outputs import Answer, Outputs
 from surgtool_detector.ros.node.parameters import Parameters
 from surgtool_detector.ros.node.worker import Worker
 
 if TYPE_CHECKING:
     from surgtool_detector.ros.node.robot import RobotStage
-
-LINGER = 0.02
-"""Seconds that the executor gives way to the model. Its own chores would delay it by 0.4 ms."""
 
 
 class Pipeline:
@@ -38,23 +36,29 @@ class Pipeline:
         self._node, self._parameters = node, parameters
         self._events, self._failure, self._framing = EventCounter(), '', ''
         self._subscriptions = ExitStack()
-        self._worker = Worker('model', self._answer, self._failed)
-        try:
+        with ExitStack() as held:
+            self._listener = Listener(node, lambda: self._worker.busy_for)
+            held.callback(self._listener.close)
+            self._worker: Worker[Arrival] = Worker(
+                'model', self._answer, self._failed, self._listener
+            )
+            held.callback(self._worker.stop, timeout=0.1)
             self._detector = detector = self._load(while_loading)
-            self._input = (StereoInput if stereo else MonoInput)(detector, parameters)
+            self._input = (StereoInput if stereo else MonoInput)(
+                detector, parameters, self._listener
+            )
             parameters.bind(detector.classes, detector.default_threshold)
+            held.callback(parameters.unbind)
             self._outputs = Outputs(node, detector.info, self._failed)
+            held.callback(self._outputs.close)
             if stereo:
                 names = parameters.settings.rename
                 ids = [*(names.get(each, each) for each in detector.classes), *names.values()]
                 self._outputs.advertise_positions([*ids, *parameters.settings.arms])
             self._robot = self._load_robot()
-        except Exception:
-            self._worker.stop(timeout=0.1)
-            if hasattr(self, '_outputs'):
-                self._outputs.close()
-            parameters.unbind()
-            raise
+            if self._robot:
+                held.callback(self._robot.close)
+            self._held = held.pop_all()
         node.get_logger().info(
             f'running on {detector.device}, with the classes {", ".join(detector.classes)}'
         )
@@ -74,10 +78,7 @@ class Pipeline:
     def close(self) -> None:
         self.stop()
         self._worker.stop()
-        if self._robot:
-            self._robot.close()
-        self._outputs.close()
-        self._parameters.unbind()
+        self._held.close()
 
     def reset(self) -> None:
         """Forget the ids, and answer no frame that was sent until now."""
@@ -128,7 +129,7 @@ class Pipeline:
         return RobotStage(self._node, self._parameters.settings, self._outputs)
 
     def _offer(self, arrival: Arrival) -> None:
-        if self._worker.offer(arrival, LINGER):
+        if self._worker.offer(arrival):
             self._events.add('dropped')
 
     # The rest runs on the model's thread.
@@ -146,27 +147,30 @@ class Pipeline:
         if (rgb := arrival.decode(self._detector.crop)) is None:
             return True
         result, self._failure = self._input.detect(rgb, arrival), ''
-        if (robot := self._robot) and (region := self._detector.region):
+        robot, region = self._robot, self._detector.region
+        if robot and region:
             result = robot.name(result, arrival.stamp, self._input.eye, size_of(rgb), region)
         if names := settings.rename:
             renamed = [replace(each, id=names.get(each.id, each.id)) for each in result.detections]
             result = replace(result, detections=renamed)
         answer = Answer(self._input.header(arrival), rgb, result, arrival.is_fresh)
-        self._events.add('inferred', model=time.monotonic() - began)
+        inferred = time.monotonic()
         in_time = self._outputs.publish_boxes(answer)
         latency = time.monotonic() - arrival.time
+        self._events.add('inferred', model=inferred - began)
         if in_time:
-            self._outputs.publish_extras(answer)
+            self._events.add('answered', latency=latency)
+            self._outputs.publish_points(answer)
         if robot:
             robot.publish(answer)
-            robot.learn()
-        if not in_time:
-            return False
-        self._events.add('answered', latency=latency)
+        if in_time:
+            self._outputs.publish_pictures(answer)
+        if robot and region:
+            robot.learn(cut(rgb, region))
         if (framing := self._input.describe_framing()) != self._framing:
             self._framing = framing
             self._node.get_logger().info(framing or 'using the whole picture')
-        return True
+        return in_time
 
     def _failed(self, error: Exception) -> None:
         self._failure = explain(error)

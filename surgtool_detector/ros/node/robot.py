@@ -8,10 +8,11 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from surgtool_detector.core.geometry import Region, Size
-from surgtool_detector.core.records import Result
+from surgtool_detector.core.records import Picture, Result
 from surgtool_detector.data.messages import topics
 from surgtool_detector.data.messages.detections import tf_frame
 from surgtool_detector.data.messages.poses import POSE_TYPE, pose_message, tf_message
+from surgtool_detector.inference.robot.arm import LATE
 from surgtool_detector.inference.robot.background import Learner
 from surgtool_detector.inference.robot.camera import CameraChoice
 from surgtool_detector.inference.robot.files import errors, read_registration
@@ -27,7 +28,7 @@ from surgtool_detector.ros.node.parameters import NodeSettings
 
 
 class RobotStage:
-    """`name`, `publish` and `reset` belong to the model's thread."""
+    """`name`, `publish`, `learn` and `reset` belong to the model's thread."""
 
     def __init__(self, node: Node, settings: NodeSettings, outputs: Outputs) -> None:
         path = settings.registration and Path(settings.registration).expanduser()
@@ -74,10 +75,11 @@ class RobotStage:
                 links += transforms(name, self._robot.arms[name], pose, header.frame_id)
             self._outputs.send(self._tf, tf_message(header, links, message_type), answer.is_fresh)
 
-    def learn(self) -> None:
-        """Do what can wait until a frame's answers are out."""
+    def learn(self, rgb: Picture) -> None:
+        """Do what can wait until a frame's answers are out. `rgb` is the part searched."""
         for each in self._topics.values():
             each.take_jaw()
+        self._robot.watch(rgb)
         self._robot.learn()
 
     def statuses(self) -> list[Status]:
@@ -96,7 +98,9 @@ class RobotStage:
         problems = []
         if fault:
             cure = f': start the robot, which must publish {POSE_TYPE}' * (fault == NO_POSE)
-            problems.append(Problem('poses', f'{topic}: {fault}{cure}', severe=fault != NO_POSE))
+            problems.append(
+                Problem('poses', f'{topic}: {fault}{cure}', fault not in (NO_POSE, LATE))
+            )
         elif doubt:
             problems.append(Problem(doubt[:24], f'{name} has no pose or transform: {doubt}'))
         if self._cameras.problem:

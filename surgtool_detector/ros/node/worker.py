@@ -5,11 +5,31 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 Item = TypeVar('Item')
 Value = TypeVar('Value')
+
+
+class Waiter(Protocol):
+    def wait(self, has_work: Callable[[], bool]) -> None:
+        """Called before each piece of work. It may offer items, and sleep while there is none."""
+
+    def wake(self) -> None:
+        """End the present wait, or else the next."""
+
+
+class _Sleeper:
+    def __init__(self) -> None:
+        self._woken = threading.Event()
+
+    def wait(self, has_work: Callable[[], bool]) -> None:
+        if not has_work():
+            self._woken.wait()
+        self._woken.clear()
+
+    def wake(self) -> None:
+        self._woken.set()
 
 
 class Worker(Generic[Item]):
@@ -19,11 +39,15 @@ class Worker(Generic[Item]):
     """
 
     def __init__(
-        self, name: str, handle: Callable[[Item], None], failed: Callable[[Exception], None]
+        self,
+        name: str,
+        handle: Callable[[Item], None],
+        failed: Callable[[Exception], None],
+        waiter: Waiter | None = None,
     ) -> None:
         self._handle = handle
         self._failed = failed
-        self._changed = threading.Condition()
+        self._waiter, self._lock = waiter or _Sleeper(), threading.Lock()
         self._mailbox: deque[Item] = deque(maxlen=1)
         self._calls: deque[Callable[[], None]] = deque()
         self._stopping = False
@@ -37,18 +61,13 @@ class Worker(Generic[Item]):
         since = self._busy_since
         return 0.0 if since is None else time.monotonic() - since
 
-    def offer(self, item: Item, linger: float = 0.0) -> bool:
-        """Leave `item` for the thread. Return whether it displaced one that was still waiting.
-
-        If the thread is free, wait up to `linger` seconds for it to finish, so that it need not
-        share the interpreter with whatever the caller does next.
-        """
-        with self._changed:
-            displaced, was_free = bool(self._mailbox), self._is_free()
+    def offer(self, item: Item) -> bool:
+        """Leave `item` for the thread. Return whether it displaced one that was still waiting."""
+        with self._lock:
+            displaced = bool(self._mailbox)
             self._mailbox.append(item)
-            self._changed.notify_all()
-            if was_free:
-                self._changed.wait_for(self._is_free, linger)
+        if threading.get_ident() != self._thread.ident:
+            self._waiter.wake()
         return displaced
 
     def call(self, function: Callable[[], Value]) -> Future[Value]:
@@ -61,36 +80,35 @@ class Worker(Generic[Item]):
             except Exception as error:
                 future.set_exception(error)
 
-        with self._changed:
-            self._calls.append(run)
-            self._changed.notify_all()
+        self._calls.append(run)
+        self._waiter.wake()
         return future
 
     def stop(self, timeout: float = 1.0) -> None:
         """Drop whatever is waiting, and give the work in hand `timeout` seconds to end."""
-        with self._changed:
-            self._stopping = True
-            self._changed.notify_all()
+        self._stopping = True
+        self._waiter.wake()
         self._thread.join(timeout)
 
-    def _is_free(self) -> bool:
-        return self._busy_since is None and not self._mailbox
+    def _has_work(self) -> bool:
+        return bool(self._stopping or self._calls or self._mailbox)
 
-    def _next(self) -> Callable[[], None] | None:
-        with self._changed:
-            self._busy_since = None
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._stopping or self._calls or self._mailbox)
-            if self._stopping:
-                return None
-            self._busy_since = time.monotonic()
-            if self._calls:
-                return self._calls.popleft()
-            return partial(self._handle, self._mailbox.pop())
+    def _work(self) -> None:
+        self._waiter.wait(self._has_work)
+        if self._stopping or not self._has_work():
+            return
+        self._busy_since = time.monotonic()
+        if self._calls:
+            self._calls.popleft()()
+            return
+        with self._lock:
+            item = self._mailbox.pop()
+        self._handle(item)
 
     def _run(self) -> None:
-        while work := self._next():
+        while not self._stopping:
             try:
-                work()
+                self._work()
             except Exception as error:
                 self._failed(error)
+            self._busy_since = None

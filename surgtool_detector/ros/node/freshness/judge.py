@@ -10,6 +10,8 @@ from surgtool_detector.ros.node.freshness.pixels import FreezeDetector
 from surgtool_detector.ros.node.freshness.senders import Envelope, Senders
 from surgtool_detector.ros.node.health import EventCounter
 
+_CLOCK_CURE = " (if either machine's clock was set, call instruments/reset)"
+
 
 class Freshness:
     """Judges one camera's frames: at their arrival, once decoded, and before each publication.
@@ -53,7 +55,7 @@ class Freshness:
         transit = self._transit.update(frame.time, frame.since_sent)
         waited = max(0.0, transit, frame.since_received)
         if waited > limit:
-            self._events.add('stale', f'one spent {waited:.2f} s in the middleware')
+            self._events.add('stale', f'one spent {waited:.2f} s in the middleware{_CLOCK_CURE}')
             return None
         delay = frame.stamp_age - waited
         if frame.stamp and self._stamps.is_late(frame, delay, limit):

@@ -1,15 +1,13 @@
-"""What a stereo input hears besides frames: which of them pair up, and the calibration."""
+"""The calibration of one eye or two."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo
 
 from surgtool_detector.core.errors import SurgtoolError, located
-from surgtool_detector.data.messages.detections import stamp_ns
 from surgtool_detector.inference.stereo.calibration import (
     Calibration,
     are_rectified,
@@ -17,53 +15,11 @@ from surgtool_detector.inference.stereo.calibration import (
     make_eye,
     make_rig,
 )
-from surgtool_detector.inference.stereo.pairing import Pairer, Pairs
 from surgtool_detector.inference.stereo.rig import Eye, Rig
-from surgtool_detector.ros.node.camera import LOOK_EVERY, Arrival, steady_timer
 from surgtool_detector.ros.node.health import FILES_CURE, SILENCE, Problem
+from surgtool_detector.ros.node.listener import LOOK_EVERY, Polled
 
 EYES = ('left/', 'right/')
-_TICK = 0.005
-"""Seconds between looks at a left frame that is waiting."""
-_GONE_AFTER = 3
-"""Left frames that wait in vain before the right eye counts as silent, and none waits for it."""
-
-
-class Pairing:
-    """Hands each left frame to `deliver`: with its partner, or alone after `max_wait` seconds."""
-
-    def __init__(
-        self, node: Node, max_skew: float, max_wait: float, deliver: Callable[[Arrival], None]
-    ) -> None:
-        self._node, self._max_wait, self._deliver = node, max_wait, deliver
-        self._pairer: Pairer[Arrival] = Pairer(max_skew)
-        self._in_vain = 0
-        self._timer = steady_timer(node, _TICK, self._expire)
-
-    def close(self) -> None:
-        self._node.destroy_timer(self._timer)
-
-    def left(self, arrival: Arrival) -> None:
-        pairs = self._pairer.add_left(stamp_ns(arrival.message.header), arrival)
-        self._release(pairs + (self._pairer.give_up() if self._in_vain >= _GONE_AFTER else []))
-
-    def right(self, arrival: Arrival) -> None:
-        self._in_vain = 0
-        self._release(self._pairer.add_right(stamp_ns(arrival.message.header), arrival))
-
-    def _expire(self) -> None:
-        oldest = self._pairer.waiting
-        overdue = oldest is not None and time.monotonic() > oldest.time + self._max_wait
-        self._in_vain += overdue
-        self._release(self._pairer.give_up(1) if overdue else [])
-
-    def _release(self, pairs: Pairs[Arrival]) -> None:
-        if self._pairer.waiting:
-            self._timer.reset()
-        else:
-            self._timer.cancel()
-        for left, right in pairs:
-            self._deliver(left._replace(partner=right))
 
 
 class Calibrations:
@@ -77,7 +33,7 @@ class Calibrations:
         node: Node,
         rectified: bool | None,
         files: Sequence[Calibration],
-        eyes: Sequence[str] = EYES,
+        eyes: Sequence[str],
     ) -> None:
         images = [node.resolve_topic_name(f'{eye}image') for eye in eyes]
         self.rig: Rig | None = None
@@ -86,7 +42,7 @@ class Calibrations:
         self._topics = [_topic(node, *each) for each in zip(eyes, images, strict=True)]
         self._heard = dict(enumerate(files))
         self._fault = ''
-        self._began = time.monotonic()
+        self._began = self._looked = time.monotonic()
         if files:
             with located(' and '.join(f'{eye}calibration'.replace('/', '_') for eye in eyes)):
                 self._adopt()
@@ -94,12 +50,20 @@ class Calibrations:
         live = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         unknown = () if files else range(len(eyes))
         self._subscriptions = {(eye, False): self._subscribe(eye, live) for eye in unknown}
-        self._timer = steady_timer(node, LOOK_EVERY, self._find_latched)
 
     def close(self) -> None:
-        self._node.destroy_timer(self._timer)
         for subscription in self._subscriptions.values():
-            self._node.destroy_subscription(subscription)
+            subscription.close()
+
+    def update(self) -> float:
+        """Take the `camera_info` that has arrived. Return the seconds to the next look."""
+        if time.monotonic() >= self._looked + LOOK_EVERY:
+            self._looked = time.monotonic()
+            self._find_latched()
+        for (eye, _), subscription in self._subscriptions.items():
+            for info, _ in subscription.take():
+                self._receive(eye, info)
+        return LOOK_EVERY
 
     def problems(self) -> list[Problem]:
         if missing := [topic for eye, topic in enumerate(self._topics) if eye not in self._heard]:
@@ -121,10 +85,8 @@ class Calibrations:
             self.rig = make_rig(self._heard[0], self._heard[1], rectified)
             self.eye = self.rig.left_optical
 
-    def _subscribe(self, eye: int, qos: QoSProfile) -> Subscription:
-        return self._node.create_subscription(
-            CameraInfo, self._topics[eye], lambda info: self._receive(eye, info), qos
-        )
+    def _subscribe(self, eye: int, qos: QoSProfile) -> Polled:
+        return Polled(self._node, CameraInfo, self._topics[eye], qos)
 
     def _find_latched(self) -> None:
         latched = DurabilityPolicy.TRANSIENT_LOCAL
