@@ -16,9 +16,9 @@ def echo():
     from sensor_msgs.msg import Image
     from vision_msgs.msg import Detection2DArray
 
-    from surgtool_detector.ros.transport import prepare_for_large_frames
+    from surgtool_detector.ros.transport import NODE_PROFILE, prepare_for_large_frames
 
-    prepare_for_large_frames()
+    prepare_for_large_frames(NODE_PROFILE)
     rclpy.init()
     node = rclpy.create_node('echo')
     out = node.create_publisher(Detection2DArray, 'instruments/detections', 1)
@@ -73,11 +73,51 @@ def faulty_camera():
         player.flush()
 
 
+def robot():
+    """Two still arms at 100 Hz, and a reader of the keypoints, the heatmaps, the poses and TF."""
+    from geometry_msgs.msg import PoseWithCovarianceStamped
+    from sensor_msgs.msg import Image
+    from tf2_msgs.msg import TFMessage
+    from vision_msgs.msg import Detection2DArray
+
+    from surgtool_detector.data.messages import topics
+    from surgtool_detector.ros.tools.player import paced
+    from surgtool_detector.ros.tools.pose_player import ArmPublishers
+    from surgtool_detector.ros.tools.program import ending_on_sigterm
+    from surgtool_detector.ros.tools.session import background_node
+
+    readings, poses = {name: arm.reading(0) for name, arm in still_robot().arms.items()}, []
+    atexit.register(lambda: print(len(poses)))
+    with ending_on_sigterm(), background_node('robot') as node:
+        others = {topics.KEYPOINTS_TOPIC: Detection2DArray, topics.TF_TOPIC: TFMessage}
+        others |= dict.fromkeys(topics.heatmap_topics(('left', 'right')), Image)
+        for topic, kind in others.items():
+            node.create_subscription(kind, topic, lambda _: None, 1, raw=True)
+        for arm in readings:
+            topic = f'{topics.POSES_TOPIC}/{arm}'
+            node.create_subscription(PoseWithCovarianceStamped, topic, poses.append, 1, raw=True)
+        arms = ArmPublishers(node, list(readings))
+        for _ in paced(itertools.count(), 100):
+            for arm, reading in readings.items():
+                arms.send(arm, reading._replace(time=time.time()))
+
+
+def still_robot():
+    """A generated robot that stands where it is six seconds into its motion."""
+    from surgtool_detector.synthetic.robot import RobotScene
+
+    scene = RobotScene(2)
+    for arm in scene.arms.values():
+        arm.motors = lambda _, rest=arm.motors(6): rest  # noqa: B008
+    return scene
+
+
 if __name__ == '__main__':
     programs = {
         'echo': echo,
         'timed': real,
         'slow': lambda: real(0.2),
         'faulty_camera': faulty_camera,
+        'robot': robot,
     }
     programs[sys.argv[1]]()

@@ -8,12 +8,15 @@ the machine's load falls on both. Prints one JSON object.
 
 import argparse
 import json
+import tempfile
 import time
 from collections import defaultdict
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import psutil
+from ros_nodes import still_robot
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
@@ -26,10 +29,16 @@ from surgtool_detector.data.messages.topics import (
     heatmap_topics,
 )
 from surgtool_detector.evaluation.timing import SIZES, sample_frames
+from surgtool_detector.inference.robot.camera import Camera
+from surgtool_detector.inference.robot.files import Saved, as_json
+from surgtool_detector.inference.robot.robot import Robot
+from surgtool_detector.inference.stereo.calibration import Calibration, make_eye
 from surgtool_detector.ros.tools.benchmark import LatencyMeter
 from surgtool_detector.ros.tools.harness import running_detector
 from surgtool_detector.ros.tools.player import Player
+from surgtool_detector.ros.tools.program import Program
 from surgtool_detector.ros.tools.session import Inbox
+from surgtool_detector.synthetic.robot import RobotScene
 
 NODES = str(Path(__file__).with_name('ros_nodes.py'))
 CASES = (('640x480', 30), ('720p', 30), ('1080p', 30), ('640x480', 60))
@@ -40,20 +49,49 @@ def percentiles(milliseconds):
 
 
 def against_echo(parameters, options):
+    return compare(parameters, options, CASES, {n: sample_frames(s) for n, s in SIZES.items()})
+
+
+def with_robot(parameters, options):
+    """The same with keypoints, heatmaps and two arms' poses in use. The arms run for both nodes."""
+    scene, robot, still, counts = RobotScene(2), Robot(['PSM1', 'PSM2']), still_robot(), []
+    camera = Camera(make_eye(Calibration.from_fields(scene.calibrations[0])))
+    for index in range(360):
+        for arm, reading in scene.readings(index):
+            robot.add_pose(arm, reading._replace(time=1 + reading.time))
+        robot.name(list(scene.detections(index).values()), 1 + index / scene.fps, camera)
+        robot.correct()
+        robot.learn()
+
+    @contextmanager
+    def arms():
+        with Program(NODES, 'robot') as program:
+            yield
+            program.stop()
+            counts.append(int(program.last_words))
+
+    saved = Saved(camera, {name: arm.registration for name, arm in robot.arms.items()})
+    frames = {'640x480': [still.frame(index)[0] for index in range(8)]}
+    with tempfile.NamedTemporaryFile('w') as file:
+        print(json.dumps(as_json(saved, dict.fromkeys(saved.arms, ''))), file=file, flush=True)
+        given = parameters | {'arms': list(saved.arms), 'registration': file.name}
+        return compare(given, options, CASES[:1], frames, arms) | {'poses': sum(counts)}
+
+
+def compare(parameters, options, cases, frames, beside=nullcontext):
     """Each frame's latency, less that same frame's time in `Detector`."""
-    frames = {name: sample_frames(size) for name, size in SIZES.items()}
     runs, model_ms = defaultdict(list), {}
     for _ in range(options.rounds):
         for kind in ('echo', 'timed'):
-            with running_detector(parameters, (NODES, kind)) as harness:
+            with running_detector(parameters, (NODES, kind)) as harness, beside():
                 meter = LatencyMeter(harness)
-                for size, rate in CASES:
+                for size, rate in cases:
                     runs[kind, size, rate].append(meter.run(frames[size], rate, options.seconds))
                 harness.detector.stop()
                 if kind == 'timed':
                     model_ms.update(json.loads(harness.detector.last_words))
     rows = {}
-    for size, rate in CASES:
+    for size, rate in cases:
         ours, echo = runs['timed', size, rate], runs['echo', size, rate]
         pairs = [
             (latency, model_ms[stamp / NANOSECONDS])
@@ -117,7 +155,7 @@ def footprint(parameters, options):
 
 
 if __name__ == '__main__':
-    parts = {part.__name__: part for part in (against_echo, with_viewers, footprint)}
+    parts = {part.__name__: part for part in (against_echo, with_robot, with_viewers, footprint)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--rounds', type=int, default=3)
     parser.add_argument('--seconds', type=float, default=5.0)
