@@ -18,7 +18,9 @@ def autocast(device: torch.device) -> torch.autocast:
 def exempt_slow_layers(model: nn.Module) -> None:
     """Keep strided depthwise convolutions in float32 on a CPU, where it is ten times as quick."""
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.stride != (1, 1):
+        if not (isinstance(layer, nn.Conv2d) and layer.weight.is_cpu):
+            continue
+        if layer.groups > 1 and layer.stride != (1, 1):
             layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
 
 

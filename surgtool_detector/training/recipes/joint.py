@@ -1,14 +1,15 @@
-"""Training a windowed cascade: both stages at once, with AdamW."""
+"""Training a windowed cascade: both stages at once."""
 
+from collections import defaultdict
 from functools import partial
 
 from torch import nn
-from torch.optim import AdamW
 
 from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.model.windowed import WindowedCascade
 from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.feature_cache import FeatureCache
+from surgtool_detector.training.muon import Muon, hidden_kernels
 from surgtool_detector.training.recipes import Recipe, Stage, trapezoid
 from surgtool_detector.training.recipes.joint_losses import joint_losses
 
@@ -35,22 +36,20 @@ def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool)
         frozen.append(model.get_submodule('jaw_net.box_head'))
     on_cpu = model.hourglass.head.weight.is_cpu
     encode = FeatureCache(model.encode, config.out) if config.views and on_cpu else model.encode
+    # Muon learns more from each sample. A few frames need no such strong steps.
+    hidden = set() if fine_tuning else hidden_kernels(model)
+    kinds = defaultdict(list)
+    for parameter in model.parameters():
+        kinds[parameter in encoder, parameter.ndim > 1, parameter in hidden].append(parameter)
     groups = [
-        {
-            'params': [
-                p for p in model.parameters() if (p in encoder, p.ndim > 1) == (old, kernel)
-            ],
-            'lr': 0.5 * rate if old else rate,
-            'weight_decay': 0.05 if kernel else 0.0,
-        }
-        for old in (False, True)
-        for kernel in (False, True)
+        {'params': own, 'lr': rate / (1 + old), 'weight_decay': 0.05 * kernel, 'muon': muon}
+        for (old, kernel, muon), own in kinds.items()
     ]
     stage = Stage(
         'cascade',
         partial(joint_losses, model, encode),
         frozen,
-        AdamW(groups, fused=True),
+        Muon(groups, fused=True),
         trapezoid,
         ema=True,
         max_gradient_norm=5.0,
