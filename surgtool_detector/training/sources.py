@@ -24,7 +24,7 @@ from surgtool_detector.training.targets import Targets
 
 SCENE_SIZE = (640, 480)
 MAX_BACKGROUNDS = 1000
-MAX_CUTOUTS = 3000
+MAX_CUTOUTS = 6000
 MAX_SCENES = 8000
 SCENE_REPEATS = 8
 """A generated scene is shown about this often, which spreads the cost of drawing it."""

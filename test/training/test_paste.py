@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from surgtool_detector import Detection, SurgtoolError
 from surgtool_detector.core.records import Keypoint
-from surgtool_detector.training.augment.cutouts import cutouts_of, read_mask
+from surgtool_detector.training.augment.cutouts import OPENINGS, cutouts_of, read_mask
 from surgtool_detector.training.augment.paste import paste_instruments
 from surgtool_detector.training.targets import NO_TARGETS
 
@@ -41,7 +41,7 @@ def drawn(jaws=('jaw1', 'jaw2')):
 def test_pasted_points_lie_on_the_instrument_and_its_side_follows_the_shaft(seed):
     rng, blank = np.random.default_rng(seed), np.zeros((384, 512, 3), np.uint8)
     cutouts = cutouts_of(*drawn(), LABEL, rng) + cutouts_of(*drawn(['tip']), SHUT, rng)
-    assert len(cutouts) == 3  # The shut jaws come opened too.
+    assert len(cutouts) == 3 * OPENINGS  # The shut jaws come opened too.
     picture, targets = paste_instruments(blank, NO_TARGETS, cutouts, [0, 1], rng)
     lit = cv2.dilate(picture.max(2), np.ones((5, 5), np.uint8))
     for each in targets.detections(['left', 'right'], (512, 384)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from surgtool_detector.training.augment.jaws import open_jaws
 from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
+OPENINGS = 3
+"""Shut jaws are opened in this many ways, and pasted as often as they are."""
 MAX_SPAN = 240
 """A cutout's wrist and jaws are kept at most this many pixels long."""
 
@@ -57,8 +60,8 @@ def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -
     own = mask == np.bincount(near[near > 0]).argmax()
     if not (plain := _cut_out(picture, own, label)):
         return []
-    opened = open_jaws(picture, own, label, rng)
-    return list(filter(None, (plain, opened and _cut_out(*opened))))
+    opened = filter(None, (open_jaws(picture, own, label, rng) for _ in range(OPENINGS)))
+    return [plain] * OPENINGS + list(filter(None, starmap(_cut_out, opened)))
 
 
 def _cut_out(picture: Picture, own: np.ndarray, label: Detection) -> Cutout | None:

@@ -27,15 +27,16 @@ def open_jaws(
     jaws = np.dstack([picture, (own & (along > 0.05)) * np.uint8(255)])
     picture, body = picture.copy(), own & (along < 0.2)
     opened, ends = body.copy(), []
-    middle, half = rng.normal(0, 0.1), rng.uniform(0.1, 0.5)
+    middle, half = rng.normal(0, 0.3), max(0.02, rng.uniform(-0.05, 0.55))
+    length = rng.uniform(0.65, 1.15)
     for turn in rng.permutation([middle - half, middle + half]):
-        shape = rng.uniform(0.85, 1.05), rng.uniform(0.55, 1)
+        shape = length * rng.uniform(0.9, 1.05), rng.uniform(0.55, 1)
         linear = _rotation(cmath.phase(ahead) + turn) * shape @ _rotation(-cmath.phase(ahead))
         pivot = np.array([hinge.real, hinge.imag])
         matrix = np.column_stack([linear, pivot - linear @ pivot])
         layer = cv2.warpAffine(jaws, matrix, own.shape[::-1])
         shown = (layer[..., 3] > 127) & ~body
-        picture[shown] = (layer[shown][:, :3] * rng.uniform(0.55, 1.2)).clip(0, 255)
+        picture[shown] = (layer[shown][:, :3] * rng.uniform(0.4, 1.2)).clip(0, 255)
         opened |= shown
         ends.append(pivot + linear @ (ahead.real, ahead.imag))
     x1, y1, x2, y2 = label.box

@@ -17,7 +17,7 @@ from surgtool_detector.training.targets import Targets
 Rng = np.random.Generator
 MAX_SLANT = np.radians(78)
 """A shaft steeper than this has no clear side."""
-SPANS = 0.15, 0.65
+SPANS = 0.12, 0.65
 """The shortest and longest wrist and jaws, as shares of the picture's width."""
 _JAW1, _WRIST = KEYPOINTS.index('jaw1'), KEYPOINTS.index('wrist')
 
