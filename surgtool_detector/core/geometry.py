@@ -1,5 +1,7 @@
 """Coordinates and resizing, for training and inference alike."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import cv2
@@ -19,11 +21,11 @@ def size_of(picture: Picture) -> Size:
     return picture.shape[1], picture.shape[0]
 
 
-def resize(picture: Picture, size: Size) -> Picture:
+def resize(picture: Picture, size: Size, out: Picture | None = None) -> Picture:
     """Stretch `picture` bilinearly, as torch does. The cost depends on `size` alone."""
-    if picture.shape[1::-1] == size:
+    if out is None and picture.shape[1::-1] == size:
         return np.ascontiguousarray(picture)
-    return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR))
+    return np.asarray(cv2.resize(picture, size, out, interpolation=cv2.INTER_LINEAR))
 
 
 def check_picture(rgb: object) -> None:

@@ -1,5 +1,7 @@
-"""The CPU engine: the cascade's two halves, compiled by OpenVINO."""
+"""The CPU engine: the cascade's three steps, compiled by OpenVINO."""
 
+import timeit
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,46 +24,92 @@ SETTINGS = {
     # The camera and the controller share these cores.
     'ENABLE_CPU_PINNING': False,
 }
+WORTH_MORE_CORES = 0.75
+"""The share of one core's time that all of them must beat, on the hourglass."""
+_CANDIDATES = [f'candidate_{name}' for name in Candidates._fields]
 
 
 class CpuEngine:
-    """Runs the box net only on the candidates that can still reach the threshold."""
+    """Runs the box net only on the candidates that can still reach the threshold.
+
+    Every input and output keeps its memory from frame to frame: handing arrays to OpenVINO anew
+    would take as long as a few layers.
+    """
 
     def __init__(self, weights: Path, device: str = 'cpu', threads: int = 0) -> None:
-        """`threads` is the most that it may use; 0 is one for each core."""
+        """With `threads` of 0, it takes every core if that pays, and else one."""
         self._info, core = read_info(weights), openvino.Core()
-        core.set_property('CPU', SETTINGS | {'INFERENCE_NUM_THREADS': threads})
-        locate, refine = map(core.read_model, cached(self._info, lambda: export_apart(weights)))
+        core.set_property('CPU', SETTINGS)
+        steps = cached(self._info, lambda: export_apart(weights))
+        locate, refine, suppress = map(core.read_model, steps)
         fill_in([locate, refine], weights, self._info.ranges)
-        self._locate = core.compile_model(locate, 'CPU').create_infer_request()
-        # A fixed shape is quicker than a free one.
-        fewer = [1, 2, 3, 4] if self._info.traits.windowed else []
-        self._counts = [*fewer, locate.output('candidate_scores').shape[0]]
-        sizes = self._info.input_size, self._info.hourglass_size
-        self._planes = [np.empty((1, 3, *size[::-1]), np.uint8) for size in sizes]
-        self._fields = [output.any_name for output in refine.outputs]
-        self._refine: list[Any] = []
-        for count in self._counts:
-            refine.reshape(
-                {f'candidate_{n}': [count, 4][: 1 + (n == 'boxes')] for n in Candidates._fields}
-            )
-            self._refine.append(core.compile_model(refine, 'CPU').create_infer_request())
+        width, height = self._info.input_size
+        self._picture = np.empty((height, width, 3), np.uint8)
+        self._locate = _Network(core, locate, threads, {})
+        # Layers in int8 are so brief that waking other cores for each can cost more than it saves.
+        if not threads and self._info.ranges:
+            alone = _Network(core, locate, 1, {})
+            if self._locate.seconds() > WORTH_MORE_CORES * alone.seconds():
+                self._locate, threads = alone, 1
+        self._suppress = _Network(core, suppress, 1, {})
+        self._planes = {n: np.empty(refine.input(n).shape, np.uint8) for n in ('image', 'small')}
+        # A fixed shape is quicker than a free one, but each costs 30 MB.
+        counts = (1, 2) if self._info.traits.windowed else (len(self._info.classes),)
+        maps = {name: each for name, each in self._locate.outputs.items() if 'maps' in name}
+        self._candidates = [self._locate.outputs[name] for name in _CANDIDATES]
+        self._refine = {}
+        for count in counts:
+            shapes = ([count, *field.shape[1:]] for field in self._candidates)
+            refine.reshape(dict(zip(_CANDIDATES, shapes, strict=True)))
+            self._refine[count] = _Network(core, refine, threads, maps | self._planes)
 
     def __call__(self, frame: Picture, threshold: float) -> tuple[Predictions, Floats]:
-        picture = resize(frame, self._info.input_size)
-        small = resize(picture, self._info.hourglass_size)
-        *maps, scores, labels, boxes = _run(self._locate, small[None])
-        heatmaps, wanted = maps[0][0].copy(), np.count_nonzero(scores >= threshold)
-        if not wanted:
-            return Predictions(scores[:0], labels[:0], boxes[:0]), heatmaps
-        which = np.searchsorted(self._counts, wanted)
-        for pixels, planes in zip((picture, small), self._planes, strict=True):
+        small = self._locate.inputs['small'][0]
+        resize(frame, self._info.input_size, self._picture)
+        resize(self._picture, self._info.hourglass_size, small)
+        self._locate.run()
+        heatmaps = self._locate.outputs['maps_0'][0].transpose(2, 0, 1).copy()
+        if not (wanted := int(np.count_nonzero(self._candidates[0] >= threshold))):
+            return Predictions(*(field[:0].copy() for field in self._candidates)), heatmaps
+        for pixels, planes in zip((self._picture, small), self._planes.values(), strict=True):
             cv2.split(pixels, list(planes[0]))
-        first = (field[: self._counts[which]] for field in (scores, labels, boxes))
-        outputs = map(np.copy, _run(self._refine[which], *self._planes, *maps, *first))
-        return Predictions(**dict(zip(self._fields, outputs, strict=True))), heatmaps
+        found = self._refined(max(wanted, min(self._refine)))
+        count = len(found.scores)
+        for name, field in self._suppress.inputs.items():
+            field[:count], field[count:] = getattr(found, name), 0
+        self._suppress.run()
+        return found._replace(scores=self._suppress.outputs['kept'][:count].copy()), heatmaps
+
+    def _refined(self, wanted: int) -> Predictions:
+        """Place the first `wanted` candidates, a few at a time."""
+        batches, most = [], max(self._refine)
+        for start in range(0, wanted, most):
+            network = self._refine[count := min(most, wanted - start)]
+            for name, field in zip(_CANDIDATES, self._candidates, strict=True):
+                network.inputs[name][:] = field[start : start + count]
+            network.run()
+            batches.append({name: each.copy() for name, each in network.outputs.items()})
+        return Predictions(**{n: np.concatenate([b[n] for b in batches]) for n in batches[0]})
 
 
-def _run(request: Any, *inputs: np.ndarray) -> tuple[Floats, ...]:
-    """Return views, which the next run overwrites."""
-    return request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+class _Network:
+    """A compiled network, whose `run` reads the arrays in `inputs` and fills those in `outputs`."""
+
+    def __init__(self, core: Any, network: Any, threads: int, given: dict[str, np.ndarray]) -> None:
+        """The `given` arrays serve as the inputs of their names."""
+        self.compiled = core.compile_model(network, 'CPU', {'INFERENCE_NUM_THREADS': threads})
+        request = self.compiled.create_infer_request()
+
+        def bind(port: Any, array: np.ndarray | None = None) -> np.ndarray:
+            if array is None:
+                array = np.zeros(port.shape, port.element_type.to_dtype())
+            request.set_tensor(port.any_name, openvino.Tensor(array, shared_memory=True))
+            return array
+
+        self.inputs = {p.any_name: bind(p, given.get(p.any_name)) for p in network.inputs}
+        self.outputs = {port.any_name: bind(port) for port in network.outputs}
+        self.run = partial(request.infer, share_outputs=True)
+
+    def seconds(self) -> float:
+        """Return how long a run takes at best."""
+        return min(timeit.repeat(self.run, number=3, repeat=8)) / 3

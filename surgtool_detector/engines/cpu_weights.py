@@ -8,7 +8,7 @@ import numpy as np
 
 from surgtool_detector.engines import WEIGHTS_PREFIX
 from surgtool_detector.engines.openvino_import import openvino
-from surgtool_detector.model.info import Ranges
+from surgtool_detector.model.info import Limit, Ranges
 from surgtool_detector.model.tensors import read_tensors
 
 KERNEL_LIMIT = 63
@@ -26,31 +26,39 @@ def fill_in(networks: Sequence[Any], weights: Path, ranges: Ranges) -> None:
     tensors = read_tensors(weights, {name: parameter.shape for _, parameter, name in slots})
     spans = {f'{layer}.weight': span for layer, *span in ranges}
     for network, parameter, name in slots:
-        if name in spans:
-            for user in parameter.output(0).get_target_inputs():
-                _quantise_input(user.get_node(), *spans[name])
-        value = _int8(tensors[name]) if name in spans else openvino.op.Constant(tensors[name])
+        if name in spans and parameter.output(0).get_target_inputs():  # Each step uses only some.
+            value = _int8(parameter, tensors[name], *spans[name])
+        else:
+            value = openvino.op.Constant(tensors[name])
         parameter.output(0).replace(value.output(0))
         network.remove_parameter(parameter)
 
 
-def _int8(kernels: np.ndarray) -> Any:
-    """Return a node that gives `kernels` as integers times a scale for each."""
+def _user(source: Any, *kinds: str) -> Any:
+    """Return a node of one of these `kinds` that reads the output `source`, if there is one."""
+    users = (user.get_node() for user in source.get_target_inputs())
+    return next((node for node in users if node.get_type_name() in kinds), None)
+
+
+def _int8(parameter: Any, kernels: np.ndarray, low: Limit, high: Limit) -> Any:
+    """Quantise the input of `parameter`'s convolution, and return its kernels as scaled integers.
+
+    Each channel spreads over all 256 levels, and the kernels undo that. With one range for all,
+    the weak channels' rounding would double the points' jitter.
+    """
+    reach = np.maximum(high, np.negative(low), dtype=np.float32).reshape(1, -1, 1, 1)
+    if convolution := _user(parameter.output(0), 'Convolution'):
+        kernels = kernels * reach
+    else:  # A depthwise one.
+        convolution = _user(_user(parameter.output(0), 'Reshape').output(0), 'GroupConvolution')
+        kernels = kernels * reach.swapaxes(0, 1)
+    # With 0 at a fixed level, no kernel has to subtract a zero point.
+    lowest = np.float32(-128 / 127 if np.min(low) < 0 else 0)
+    source = convolution.input_value(0)
+    limits = lowest * reach, reach, lowest, np.float32(1)
+    shared = _user(source, 'FakeQuantize')
+    quantised = shared or openvino.opset13.fake_quantize(source, *limits, 256)
+    convolution.input(0).replace_source_output(quantised.output(0))
     scales = np.abs(kernels).max((1, 2, 3), keepdims=True).clip(1e-9) / KERNEL_LIMIT
     integers = openvino.op.Constant((kernels / scales).round().astype(np.int8))
     return openvino.opset13.multiply(openvino.opset13.convert(integers, 'f32'), scales)
-
-
-def _quantise_input(convolution: Any, low: float, high: float) -> None:
-    if convolution.get_type_name() == 'Reshape':  # A grouped convolution's kernels come this way.
-        (user,) = convolution.output(0).get_target_inputs()
-        convolution = user.get_node()
-    if low < 0:  # With 0 at a fixed level, no kernel has to subtract a zero point.
-        high = max(high, -low)
-        low = -high * 128 / 127
-    source = convolution.input_value(0)
-    users = [user.get_node() for user in source.get_target_inputs()]
-    quantised = next((node for node in users if node.get_type_name() == 'FakeQuantize'), None)
-    limits = [np.float32(limit) for limit in (low, high) * 2]
-    quantised = quantised or openvino.opset13.fake_quantize(source, *limits, 256)
-    convolution.input(0).replace_source_output(quantised.output(0))

@@ -15,7 +15,7 @@ _REFUSED = 3
 
 
 def export_apart(weights: Path) -> list[bytes]:
-    """Return `export_halves` of the model in `weights`."""
+    """Return `export_steps` of the model in `weights`."""
     if not find_spec('torch'):
         raise ModuleNotFoundError("No module named 'torch'", name='torch')
     environment = os.environ | {'PYTHONPATH': os.pathsep.join(map(os.path.abspath, sys.path))}
@@ -50,16 +50,16 @@ def _end_with_parent() -> None:
 
 def _main(weights: Path, folder: Path) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    from surgtool_detector.engines.onnx import export_halves
+    from surgtool_detector.engines.onnx import export_steps
     from surgtool_detector.model.weights import load_model
 
     try:
-        halves = export_halves(load_model(weights))
+        steps = export_steps(load_model(weights))
     except SurgtoolError as error:
         print(error)
         sys.exit(_REFUSED)
-    for index, half in enumerate(halves):
-        (folder / f'{index}.onnx').write_bytes(half)
+    for index, step in enumerate(steps):
+        (folder / f'{index}.onnx').write_bytes(step)
 
 
 if __name__ == '__main__':

@@ -1,4 +1,4 @@
-"""The cascade as ONNX: in its two halves for the CPU engine, and whole for other runtimes."""
+"""The cascade as ONNX: in its three steps for the CPU engine, and whole for other runtimes."""
 
 import logging
 import warnings
@@ -31,29 +31,34 @@ class _Method(nn.Module):
         return self.call(*inputs)
 
 
-def export_halves(model: Cascade) -> tuple[bytes, bytes]:
-    """Return `locate` and `refine`, for any number of candidates.
+def export_steps(model: Cascade) -> tuple[bytes, ...]:
+    """Return `locate`, `refine` for any number of candidates, and `suppress` for all of them.
 
     `locate` takes an 8-bit picture, and `refine` 8-bit planes, which OpenCV makes quicker.
+    Between them go the maps, with their channels last, as convolutions leave them.
     After those come the weights file's tensors, as inputs named `WEIGHTS_PREFIX` and their name.
     """
 
     def locate(pixels: Tensor) -> dict[str, Tensor]:
         maps, candidates = model.locate(to_float(pixels))
-        named = {f'maps_{index}': each for index, each in enumerate(maps)}
+        named = {f'maps_{index}': each.permute(0, 2, 3, 1) for index, each in enumerate(maps)}
         return named | {f'candidate_{n}': v for n, v in candidates._asdict().items()}
 
     def refine(image: Tensor, small: Tensor, *located: Tensor) -> dict[str, Tensor]:
-        maps, candidates = located[:-3], Candidates(*located[-3:])
+        maps = tuple(each.permute(0, 3, 1, 2) for each in located[:-3])
+        candidates = Candidates(*located[-3:])
         named = model.refine(image.float(), small.float(), maps, candidates).named()
         return {name: value.clone() for name, value in named.items()}  # No input is an output.
+
+    def suppress(*found: Tensor) -> dict[str, Tensor]:
+        return {'kept': model.suppress(*found).clone()}
 
     small = _blank(model.info.hourglass_size)[None]
     image = _blank(model.info.input_size)[None].permute(0, 3, 1, 2).contiguous()
     with torch.no_grad():
         located = locate(small)
     inputs = {'image': image, 'small': small.permute(0, 3, 1, 2).contiguous()}
-    inputs |= {n: located.pop(n) for n in [*located] if n.startswith('maps')}
+    inputs |= {n: located.pop(n).contiguous() for n in [*located] if n.startswith('maps')}
     free = (*[None] * len(inputs), *[{0: torch.export.Dim.DYNAMIC}] * len(located))
     # The exporter takes a size of 1 for fixed, so show it at least two candidates.
     inputs |= {name: torch.cat([field, field]) for name, field in located.items()}
@@ -70,7 +75,9 @@ def export_halves(model: Cascade) -> tuple[bytes, bytes]:
         free = free and ((*free, *[None] * len(weights)),)
         return to_onnx(model, given_weights, example | weights, free).SerializeToString()
 
-    return export(locate, {'small': small}), export(refine, inputs, free)
+    found = {name.removeprefix('candidate_'): field for name, field in located.items()}
+    last = to_onnx(model, suppress, found).SerializeToString()
+    return export(locate, {'small': small}), export(refine, inputs, free), last
 
 
 def export_cascade(model: Cascade, size: Size, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The two stages joined. Engines run `locate` and `refine`; presets fill them in.
+"""The two stages joined. Engines run `locate`, `refine` and `suppress`; presets fill them in.
 
 Coordinates are fractions of the picture. They stay in float32 whatever the layers' precision.
 """
@@ -69,7 +69,11 @@ class Cascade(nn.Module, ABC):
     def refine(
         self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
     ) -> Predictions:
-        """Place the first N candidates in a (1, 3, H, W) image, of which `locate` saw `small`."""
+        """Place any N candidates in a (1, 3, H, W) image, of which `locate` saw `small`."""
+
+    def suppress(self, scores: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
+        """Return the scores of the first N candidates, once placed, with 0 for duplicates."""
+        return scores
 
     def forward(self, frame: Tensor) -> tuple[Predictions, Tensor]:
         """Map one 8-bit (H, W, 3) frame to predictions and (classes, h, w) heatmaps."""
@@ -77,4 +81,5 @@ class Cascade(nn.Module, ABC):
         # OpenCV rounds halves up, and a mean of four pixels is often a half.
         small = (stretch(image, self.info.hourglass_size) + 0.5).floor()
         maps, candidates = self.locate(small)
-        return self.refine(image, small, maps, candidates), maps[0][0]
+        found = self.refine(image, small, maps, candidates)
+        return found._replace(scores=self.suppress(*found[:3])), maps[0][0]

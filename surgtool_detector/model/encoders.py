@@ -1,6 +1,5 @@
 """Pretrained encoders: downloaded from Hugging Face on first use, or read from a user's copy."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from surgtool_detector.core.errors import SurgtoolError
+from surgtool_detector.core.files import checksum
 from surgtool_detector.model.presets import Preset
 
 VARIABLE = 'SURGTOOL_ENCODER'
@@ -29,7 +29,7 @@ def pretrained_encoder(preset: Preset, copy: str | None = None) -> nn.Module:
         found = copy or (cached if isinstance(cached, str) else hf_hub_download(repository, _FILE))
         path = Path(found).expanduser()
         # The weights file lacks these tensors, and any others would give wrong points in silence.
-        if frozen and hashlib.sha256(path.read_bytes()).hexdigest() != frozen:
+        if frozen and checksum(path) != frozen:
             raise OSError(f'{path} is another file')
         net.load_state_dict(load_file(path))
     except Exception as error:  # The download raises its HTTP library's own errors too.

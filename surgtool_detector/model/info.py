@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from surgtool_detector.core.errors import SurgtoolError
@@ -20,7 +21,9 @@ DEFAULT_WEIGHTS = Path(__file__).with_name('default.safetensors')
 MAX_CLASSES = 100
 JAW_POINTS = KEYPOINTS[:4]
 """The tip, both jaws and the hinge."""
-Ranges = tuple[tuple[str, float, float], ...]
+Limit = float | tuple[float, ...]
+"""For all of a layer's channels, or for each."""
+Ranges = tuple[tuple[str, Limit, Limit], ...]
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class ModelInfo:
             raise ValueError('input sizes must be 32 to 2048 pixels a side')
         if not (self.sigma_scale > 0 and self.max_sigma > 0):
             raise ValueError('sigma_scale and max_sigma must be above 0')
-        if not all(low <= 0 < high for _, low, high in self.ranges):
+        if not all(np.max(low) <= 0 < np.min(high) for _, low, high in self.ranges):
             raise ValueError('each of the ranges must hold 0')
         if not 0 <= self.threshold <= 1:
             raise ValueError('the threshold must be from 0 to 1')
@@ -86,6 +89,10 @@ class ModelInfo:
     def has_jaws(self) -> bool:
         """Whether its points begin with `JAW_POINTS`, which gives it a jaw net."""
         return self.keypoints[: len(JAW_POINTS)] == JAW_POINTS
+
+    def mirror_of(self, name: str) -> str:
+        """Return the class that `name` turns into in a mirror, which may be itself."""
+        return next((b if a == name else a for a, b in self.mirrored if name in (a, b)), name)
 
     def sigma_unit(self, size: Size) -> float:
         """Return the factor that turns the network's sigmas into pixels of a picture of `size`."""

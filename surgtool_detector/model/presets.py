@@ -29,7 +29,7 @@ class Preset(NamedTuple):
     frozen_encoder: str | None = None
     """Where that stays as it is and out of the weights file, the SHA-256 of its own file."""
     int8: tuple[str, ...] = ()
-    """The parts whose convolutions a CPU runs in int8."""
+    """The parts whose convolutions, less their heads, a CPU runs in int8."""
 
 
 _FAST = Preset(
@@ -40,7 +40,7 @@ _FAST = Preset(
     keypoints=KEYPOINTS,
     skeleton=True,
     encoder='mobilenetv4_conv_small.e2400_r224_in1k',
-    int8=('hourglass.down', 'hourglass.skips', 'hourglass.up'),
+    int8=('hourglass', 'box_net', 'jaw_net'),
 )
 PRESETS = {
     'fast': _FAST,

@@ -17,10 +17,19 @@ from surgtool_detector.model.keypoint_net import SkeletonVgg, fuse
 from surgtool_detector.model.ops import cell_centres, find_peaks, nms
 from surgtool_detector.model.records import Candidates, Predictions
 from surgtool_detector.model.visibility import seen_points
-from surgtool_detector.model.windows import box_windows, jaw_windows, sample, side_of, to_picture
+from surgtool_detector.model.windows import (
+    box_windows,
+    jaw_windows,
+    sample,
+    sample_smoothly,
+    side_of,
+    to_picture,
+)
 
 Chosen = Tensor | slice
 ALL = slice(None)
+Images = tuple[Tensor, Tensor]
+"""A batch at `input_size`, and at `hourglass_size`."""
 
 
 class DenseMaps(NamedTuple):
@@ -62,14 +71,12 @@ class WindowedCascade(Cascade):
         """Run the hourglass."""
         features = self.hourglass.features(encoded)
         logits, sides = self.hourglass.head(features).float().split([len(self.info.classes), 4], 1)
-        before, after = (0.08 * sides.clamp(-4, 3).exp()).chunk(2, 1)
-        centres = cell_centres(logits)
-        return DenseMaps(
-            logits, torch.cat([centres - before, centres + after], 1), features.float()
-        )
+        outwards = 0.16 * (torch.arange(4, device=sides.device)[:, None, None] // 2 - 0.5)
+        boxes = cell_centres(logits).repeat(2, 1, 1) + outwards * sides.clamp(-4, 3).exp()
+        return DenseMaps(logits, boxes, features.float())
 
     def place(
-        self, images: Tensor, maps: Maps, labels: Tensor, windows: Tensor, chosen: Chosen = ALL
+        self, images: Images, maps: Maps, labels: Tensor, windows: Tensor, chosen: Chosen = ALL
     ) -> Placement:
         """Run the box net in (B, N) windows on instruments of `labels`.
 
@@ -78,7 +85,7 @@ class WindowedCascade(Cascade):
         return self._look(self.box_net, WINDOW, images, maps, labels, windows, chosen)
 
     def place_jaws(
-        self, images: Tensor, maps: Maps, labels: Tensor, windows: Tensor, chosen: Chosen = ALL
+        self, images: Images, maps: Maps, labels: Tensor, windows: Tensor, chosen: Chosen = ALL
     ) -> Placement:
         """As `place`, with the jaw net. Its points are `JAW_POINTS`, and its boxes mean nothing."""
         side = self.info.traits.jaw_window
@@ -94,18 +101,16 @@ class WindowedCascade(Cascade):
         self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
     ) -> Predictions:
         (bounds, labels, coarse), size = candidates, self.info.input_size
-        # The box net's samples lie far apart, and would alias in the full picture.
-        smooth = small if self.info.traits.skeleton else image
-        placed = self.place(smooth, maps, labels[None], box_windows(coarse, size)[None])
+        placed = self.place((image, small), maps, labels[None], box_windows(coarse, size)[None])
         if self.info.has_jaws:
             windows = jaw_windows(placed.keypoints[:, : len(JAW_POINTS)], placed.boxes, size)
-            placed = fuse(placed, self.place_jaws(image, maps, labels[None], windows[None]))
+            jaws = self.place_jaws((image, small), maps, labels[None], windows[None])
+            placed = fuse(placed, jaws)
         boxes, scores = placed.boxes.clamp(0, 1), bounds * placed.quality.sigmoid().sqrt()
-        rank = torch.ones_like(bounds).cumsum(0)
         if not self.info.traits.skeleton:
             tips = placed.keypoints.clamp(0, 1) if self.info.keypoints else None
-            return Predictions(scores * nms(boxes, labels, -rank), labels, boxes, tips)
-        found = Predictions(scores * nms(boxes, labels, scores - 1e-6 * rank), labels, boxes)
+            return Predictions(scores, labels, boxes, tips)
+        found = Predictions(scores, labels, boxes)
         if self.info.tools:
             found = found._replace(tools=placed.tools.softmax(1))
         if self.info.keypoints:
@@ -116,17 +121,26 @@ class WindowedCascade(Cascade):
             )
         return found
 
+    def suppress(self, scores: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
+        rank = torch.ones_like(scores).cumsum(0)
+        priority = scores - 1e-6 * rank if self.info.traits.skeleton else -rank
+        return scores * nms(boxes, labels, priority)
+
     def _look(
         self,
         net: nn.Module,
         side: int,
-        images: Tensor,
+        images: Images,
         maps: Maps,
         labels: Tensor,
         windows: Tensor,
         chosen: Chosen,
     ) -> Placement:
-        pixels, heat = (sample(each, windows, side)[chosen] for each in (images, maps[0]))
+        if self.info.traits.skeleton:
+            pixels = sample_smoothly(*images, windows, side)[chosen]
+        else:
+            pixels = sample(images[0], windows, side)[chosen]
+        heat = sample(maps[0], windows, side)[chosen]
         # The net sees "this class" and "the others", so it serves any set of classes.
         mine = labels.flatten()[chosen, None] == torch.arange(heat.shape[1], device=labels.device)
         own = (heat * mine[..., None, None]).sum(1, keepdim=True)

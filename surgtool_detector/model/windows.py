@@ -70,10 +70,19 @@ def side_of(windows: Tensor) -> Tensor:
 def sample(maps: Tensor, windows: Tensor, side: int) -> Tensor:
     """Sample (B, C, H, W) in (B, N) windows, to (B * N, C, side, side); 0 past the edge."""
     steps = (torch.arange(side, device=maps.device) + 0.5) * (2 / side)
-    corner, along, across = windows[..., None, None, :].unbind(2)
-    grid = (2 * corner - 1 + steps[:, None, None] * across) + steps[:, None] * along
-    crops = F.grid_sample(maps, grid.flatten(1, 2), align_corners=False)
+    # Rows of x, y, x, y and so on are far quicker to fill than a last dimension of 2.
+    corner, along, across = windows.repeat(1, 1, 1, side).split(1, 2)
+    rows = (2 * corner - 1 + steps.repeat_interleave(2) * along) + steps[:, None] * across
+    crops = F.grid_sample(maps, rows.flatten(1, 2).unflatten(2, (side, 2)), align_corners=False)
     return crops.unflatten(2, (-1, side)).transpose(1, 2).flatten(0, 1)
+
+
+def sample_smoothly(image: Tensor, small: Tensor, windows: Tensor, side: int) -> Tensor:
+    """As `sample`, in `image` where samples lie close, and in `small` where they would alias."""
+    pitch = side_of(windows).flatten() * ((image.shape[2] * image.shape[3]) ** 0.5 / side)
+    share = (pitch - 1).clamp(0, 1)[:, None, None, None]
+    fine, coarse = (sample(each, windows, side) for each in (image, small))
+    return fine + share * (coarse - fine)
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:

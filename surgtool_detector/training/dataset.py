@@ -44,9 +44,8 @@ class TrainingSet(Dataset[Sample]):
         self.per_epoch = round(len(real) / (1 - self._shares.sum()))
         self.flips = bool(self.info.mirrored) or list(self.config.mirror) == ['same']
         self._slots = max(3, *(len(t.labels) + 1 for t in real.targets + scenes.targets))
-        partner = {a: b for pair in self.info.mirrored for a, b in (pair, pair[::-1])}
         classes = self.info.classes
-        self._flipped = np.array([classes.index(partner.get(name, name)) for name in classes])
+        self._flipped = np.array([classes.index(self.info.mirror_of(name)) for name in classes])
         self._orders: dict[int, np.ndarray] = {}
 
     def __getitem__(self, number: int) -> Sample:

@@ -58,7 +58,7 @@ def train(
         model, recipe, dataset = prepare(config, splits, info, base, world.device)
         config, validate = dataset.config, Validator(config, splits.val)
         if world.is_main:
-            folder.write_settings(asdict(config) | asdict(model.info))
+            folder.write_settings(asdict(config) | asdict(replace(model.info, ranges=())))
             plots.save_batch(dataset, config.out / 'batch.jpg')
         before = validate(model.eval()) if base and world.is_main else {}
         try:

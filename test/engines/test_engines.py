@@ -157,7 +157,7 @@ def test_int8_moves_points_by_a_fraction_of_their_sigma(model):
 
 
 def test_threads_limits_the_engine():
-    request = Predictor(device='cpu', threads=1)._engine._locate
-    assert request.get_compiled_model().get_property('INFERENCE_NUM_THREADS') == 1
+    network = Predictor(device='cpu', threads=1)._engine._locate
+    assert network.compiled.get_property('INFERENCE_NUM_THREADS') == 1
     with pytest.raises(SurgtoolError, match='threads is -1'):
         Predictor(threads=-1)

@@ -58,7 +58,8 @@ def test_a_prediction_does_not_depend_on_later_candidates_nor_beat_its_bound(mod
 def test_a_second_peak_on_one_instrument_scores_nothing(model):
     images, maps, candidates = located(model)
     twice = Candidates(*(field[[0, 0]] for field in candidates))
-    scores = model.refine(*images, maps, twice._replace(scores=torch.tensor([0.9, 0.8]))).scores
+    found = model.refine(*images, maps, twice._replace(scores=torch.tensor([0.9, 0.8])))
+    scores = model.suppress(found.scores, found.labels, found.boxes)
     assert scores[0] > 0.3
     assert scores[1] == 0
 

@@ -37,3 +37,15 @@ def test_two_looks_that_disagree_give_a_wider_sigma_and_the_surer_counts_more():
     apart = fuse(look(0.5, 0.02, 6), look(0.6, 0.01, 4))
     assert apart.keypoints[0, :, 0].tolist() == pytest.approx([0.58] * 4 + [0.5] * 2)
     assert apart.sigmas[0, 0] > 0.04
+
+
+def test_a_small_window_keeps_fine_stripes_and_a_large_one_does_not_alias_on_them():
+    image = (torch.arange(512) % 2).float().expand(1, 1, 384, 512)
+    small = torch.full((1, 1, 192, 256), 0.5)
+    close = torch.tensor([[0.25, 0.25], [64 / 512, 0], [0, 64 / 384]])
+    far = torch.tensor([[0.25, 0.25], [192 / 512, 0], [0, 192 / 384]])
+    spreads = windows.sample_smoothly(image, small, torch.stack([close, far])[None], 64).std(
+        (1, 2, 3)
+    )
+    assert spreads[0] > 0.45
+    assert spreads[1] < 0.01

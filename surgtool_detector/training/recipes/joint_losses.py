@@ -14,7 +14,11 @@ from surgtool_detector.model.ops import box_iou, cell_centres, find_peaks, giou_
 from surgtool_detector.model.windowed import WindowedCascade
 from surgtool_detector.model.windows import box_windows, jaw_windows, pixels_of
 from surgtool_detector.training.recipes import one_hot
-from surgtool_detector.training.recipes.keypoint_losses import keypoint_losses, part_loss
+from surgtool_detector.training.recipes.keypoint_losses import (
+    focal_loss,
+    keypoint_losses,
+    part_loss,
+)
 from surgtool_detector.training.targets import Targets
 
 TARGET_SIGMA = 0.17
@@ -38,7 +42,7 @@ def joint_losses(
     labels, coarse, chosen = _proposals(heatmaps, boxes.detach(), targets)
     maps = (heatmaps, features) if info.traits.skeleton else (heatmaps,)
     windows, pixels = box_windows(coarse, info.input_size), pixels_of(info.input_size, images)
-    placed = model.place(small if info.traits.skeleton else images, maps, labels, windows, chosen)
+    placed = model.place((images, small), maps, labels, windows, chosen)
 
     same_class = labels[:, :, None] == targets.labels[:, None]
     overlap, owner = (box_iou(coarse[:, :, None], targets.boxes[:, None]) * same_class).max(2)
@@ -51,10 +55,11 @@ def joint_losses(
         points = _jittered(placed.keypoints[:, : len(JAW_POINTS)].detach(), placed.boxes.detach())
         close = jaw_windows(points, placed.boxes.detach(), info.input_size)
         close = windows.flatten(0, 1).index_copy(0, chosen, close).view_as(windows)
-        looks.append((model.place_jaws(images, maps, labels, close, chosen), close, JAW_POINTS))
+        jaws = model.place_jaws((images, small), maps, labels, close, chosen)
+        looks.append((jaws, close, JAW_POINTS))
     if info.tools:
         wrong = [_tool_loss(answer.tools, truth, matched) for answer, *_ in looks]
-        losses['tool'] = 0.4 * torch.stack(wrong).sum()
+        losses['tool'] = 0.6 * torch.stack(wrong).sum()
     if info.keypoints and info.traits.skeleton:
         losses['parts'] = 3 * part_loss(model.part_head(features).float(), targets, info.keypoints)
         for prefix, (answer, where, names) in zip(('', 'jaw_'), looks, strict=False):
@@ -82,8 +87,7 @@ def gaussian_targets(targets: Targets, like: Tensor) -> Tensor:
 def _hourglass_losses(logits: Tensor, boxes: Tensor, targets: Targets) -> dict[str, Tensor]:
     each = gaussian_targets(targets, logits)
     target = (each[:, :, None] * one_hot(targets, logits.shape[1])[..., None, None]).amax(1)
-    entropy = F.binary_cross_entropy_with_logits(logits, target, reduction='none')
-    focal = (entropy * (logits.sigmoid() - target).square()).sum((1, 2, 3))
+    focal = focal_loss(logits, target).sum((1, 2, 3))
     emphasis = torch.where((targets.labels >= 0).any(1), 1, FALSE_POSITIVE_WEIGHT)
     heat = (focal * emphasis).sum() / target.sum().clamp(min=50)
 

@@ -22,6 +22,12 @@ _JAW1, _JAW2, _HINGE, _WRIST, _SHAFT = map(
 )
 
 
+def focal_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """Return each cell's cross-entropy, weighted by the square of its error."""
+    entropy = F.binary_cross_entropy_with_logits(logits, target, reduction='none')
+    return entropy * (logits.sigmoid() - target).square()
+
+
 def part_loss(logits: Tensor, targets: Targets, names: Sequence[str]) -> Tensor:
     """Train the hourglass's (B, P, h, w) heatmap of each point, whichever instrument it is on."""
     cells, (low, high) = cell_centres(logits), targets.boxes.chunk(2, -1)
@@ -48,9 +54,7 @@ def part_loss(logits: Tensor, targets: Targets, names: Sequence[str]) -> Tensor:
     counted = torch.stack(
         [(ignored[:, KEYPOINTS.index(n)] == 0) & (n != 'shaft') for n in names], 1
     )
-    entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction='none')
-    focal = entropy * (logits.sigmoid() - wanted).square()
-    return (focal * counted).sum() / (wanted * counted).sum().clamp(min=50)
+    return (focal_loss(logits, wanted) * counted).sum() / (wanted * counted).sum().clamp(min=50)
 
 
 def keypoint_losses(
@@ -98,7 +102,7 @@ def keypoint_losses(
     return {
         'points': 6 * weighted_mean(error / side, weight),
         'point_heat': weighted_mean(0.4 * entropy + 2 * offsets, weight * placeable),
-        'visibility': weighted_mean(hidden, known),
+        'visibility': 2 * weighted_mean(hidden, known),
         'sigma': weighted_mean(torch.maximum(0.9 * excess, -0.1 * excess), seen),
     }
 
