@@ -102,7 +102,7 @@ def compare(device: str, threads: int) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--device', default='auto')
-    parser.add_argument('--threads', type=int, default=0, help='0 lets each choose')
+    parser.add_argument('--threads', type=int, default=0, help='0 is one for each core')
     parser.add_argument('--json', action='store_true', help='print one JSON object')
     arguments = parser.parse_args()
     if Path(sys.prefix).resolve() != PEER:

@@ -24,8 +24,9 @@ SETTINGS = {
     # The camera and the controller share these cores.
     'ENABLE_CPU_PINNING': False,
 }
+MAX_INT8_THREADS = 4
 WORTH_MORE_CORES = 0.75
-"""The share of one core's time that all of them must beat, on the hourglass."""
+"""The share of one core's time that several must beat, on the hourglass."""
 _CANDIDATES = [f'candidate_{name}' for name in Candidates._fields]
 
 
@@ -37,7 +38,7 @@ class CpuEngine:
     """
 
     def __init__(self, weights: Path, device: str = 'cpu', threads: int = 0) -> None:
-        """With `threads` of 0, it takes every core if that pays, and else one."""
+        """`threads` is the most that it may use; 0 is one for each core."""
         self._info, core = read_info(weights), openvino.Core()
         core.set_property('CPU', SETTINGS)
         steps = cached(self._info, lambda: export_apart(weights))
@@ -45,9 +46,11 @@ class CpuEngine:
         fill_in([locate, refine], weights, self._info.ranges)
         width, height = self._info.input_size
         self._picture = np.empty((height, width, 3), np.uint8)
-        self._locate = _Network(core, locate, threads, {})
         # Layers in int8 are so brief that waking other cores for each can cost more than it saves.
-        if not threads and self._info.ranges:
+        if self._info.ranges:
+            threads = min(threads or cv2.getNumberOfCPUs(), MAX_INT8_THREADS)
+        self._locate = _Network(core, locate, threads, {})
+        if self._info.ranges and threads > 1:
             alone = _Network(core, locate, 1, {})
             if self._locate.seconds() > WORTH_MORE_CORES * alone.seconds():
                 self._locate, threads = alone, 1

@@ -28,10 +28,10 @@ class Predictor:
     ) -> None:
         """Load a weights file into `device`'s tuned engine, or run a torch model where it is.
 
-        `threads` is the number that the CPU's engine uses; with 0, it takes what pays.
+        `threads` is the most that the CPU's engine may use; 0 is one for each core.
         """
         if not (isinstance(threads, int) and threads >= 0):
-            raise SurgtoolError(f'threads is {threads!r}: give a whole number, or 0 for the best')
+            raise SurgtoolError(f'threads is {threads!r}: give a whole number, or 0 for every core')
         if not isinstance(model, str | Path | None):
             from surgtool_detector.engines.eager import EagerEngine
 

@@ -46,11 +46,10 @@ class Muon(AdamW):
             for kernel in group['params'] if group['muon'] else ():
                 if kernel.grad is None:
                     continue
-                if not self.state[kernel]:  # AdamW expects a `step` in every state that it loads.
-                    self.state[kernel].update(step=torch.zeros(()), mean=torch.zeros_like(kernel))
-                ahead = kernel.grad.lerp(
-                    self.state[kernel]['mean'].lerp_(kernel.grad, 1 - MOMENTUM), MOMENTUM
-                )
+                if not (state := self.state[kernel]):  # AdamW expects a `step` in every state.
+                    state.update(step=torch.zeros(()), mean=torch.zeros_like(kernel))
+                state['step'] += 1
+                ahead = kernel.grad.lerp(state['mean'].lerp_(kernel.grad, 1 - MOMENTUM), MOMENTUM)
                 update = orthogonalised(ahead.flatten(1))
                 rate = group['lr'] * ADAM_RMS * max(update.shape) ** 0.5
                 kernel.mul_(1 - group['lr'] * group['weight_decay'])

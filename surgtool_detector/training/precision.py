@@ -16,11 +16,13 @@ def autocast(device: torch.device) -> torch.autocast:
 
 
 def exempt_slow_layers(model: nn.Module) -> None:
-    """Keep strided depthwise convolutions in float32 on a CPU, where it is ten times as quick."""
+    """Go round two kernels that are several times too slow in bfloat16 on a CPU."""
+    if not next(model.parameters()).is_cpu:
+        return
     for layer in model.modules():
-        if not (isinstance(layer, nn.Conv2d) and layer.weight.is_cpu):
-            continue
-        if layer.groups > 1 and layer.stride != (1, 1):
+        if hasattr(layer, 'fused_attn'):  # timm's attention.
+            layer.fused_attn = False  # type: ignore[assignment]
+        elif isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.stride != (1, 1):
             layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
 
 
