@@ -58,7 +58,7 @@ def label_recordings(
         new_folder(out / DOUBTFUL, info.classes) as add_doubtful,
     ):
         for number, (frame, following) in enumerate(progress(pairs, 'Labelling', sum(shares))):
-            labels = pseudo_labels(detect, info.threshold, info.mirrored, frame.rgb, following)
+            labels = pseudo_labels(detect, info.threshold, info.mirror_of, frame.rgb, following)
             entry = f'{number:06}', frame.rgb, labels.instruments, frame.stamp_ns / NANOSECONDS
             if not labels.doubtful:
                 steady += 1

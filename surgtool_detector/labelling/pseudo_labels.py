@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,15 +32,14 @@ class PseudoLabels(NamedTuple):
 def pseudo_labels(
     detect: Detect,
     threshold: float,
-    mirrored: Sequence[tuple[str, str]],
+    mirror_of: Callable[[str], str],
     rgb: Picture,
     following: Picture | None,
 ) -> PseudoLabels:
-    """Label `rgb`. `mirrored` are the classes that swap in a mirror; `following` is optional."""
+    """Label `rgb`. `mirror_of` gives the class that a mirror turns one into."""
     width, low = rgb.shape[1], max(threshold - MARGIN, threshold / 2)
-    partner = {a: b for pair in mirrored for a, b in (pair, pair[::-1])}
     flipped = detect(np.ascontiguousarray(rgb[:, ::-1]), low)
-    views = [detect(rgb, low), [_unflipped(each, width, partner) for each in flipped]]
+    views = [detect(rgb, low), [_unflipped(each, width, mirror_of) for each in flipped]]
     if following is not None:
         views.append(detect(following, low))
     return consensus(views, threshold, width)
@@ -60,8 +59,8 @@ def consensus(views: Sequence[Sequence[Detection]], threshold: float, width: int
     return PseudoLabels(tuple(instruments), doubtful)
 
 
-def _unflipped(found: Detection, width: int, partner: Mapping[str, str]) -> Detection:
-    name = partner.get(found.instrument, found.instrument)
+def _unflipped(found: Detection, width: int, mirror_of: Callable[[str], str]) -> Detection:
+    name = mirror_of(found.instrument)
     jaws = {'jaw1': 'jaw2', 'jaw2': 'jaw1'}  # A model gives them in clockwise order.
     points = {jaws.get(point, point): place for point, place in found.keypoints.items()}
     swapped = replace(found, instrument=name, keypoints=points)

@@ -68,7 +68,7 @@ def test_the_mirror_image_swaps_sides_and_jaws():
 
     rgb = np.zeros((480, 640, 3), np.uint8)
     rgb[0, 0] = 1
-    labels = pseudo_labels(detect, 0.5, [('left', 'right')], rgb, None)
+    labels = pseudo_labels(detect, 0.5, {'left': 'right', 'right': 'left'}.get, rgb, None)
     assert labels == (tuple(detect(rgb, 0)), False)
 
 
