@@ -147,8 +147,9 @@ def robot(weights, jigsaws, out):
     """Print how the summary correlates with the robot's own record of the same trials."""
     files = sorted((jigsaws / 'kinematics').glob('*.csv'))
     videos = {file.stem: jigsaws / f'videos/{file.stem}.avi' for file in files}
-    job = Job(open_source, lambda: PipelinedDetector(weights), settings=weights_named(weights))
-    predict_many(job, videos, out)
+    detector = PipelinedDetector(weights)
+    settings = weights_named(weights) | {'threshold': detector.threshold}
+    predict_many(Job(open_source, lambda: detector, settings=settings), videos, out)
     rows, pairs = summary_of(out), []
     for file in files:
         with file.open() as text:
