@@ -227,6 +227,17 @@ def test_a_video_cut_short_says_how_much_was_read(tmp_path, caplog, name):
     assert labelled(path, 35) == []
 
 
+def test_an_avi_that_was_written_to_a_pipe_states_no_count(tmp_path, caplog):
+    path = encode(tmp_path / 'a.avi', NUMBERED[:10], 'mpeg4')
+    data = bytearray(path.read_bytes().rpartition(b'idx1')[0])
+    length = data.index(b'strh') + 40
+    data[length : length + 4] = (1 << 30).to_bytes(4, 'little')
+    path.write_bytes(data)
+    source = open_source(path)
+    assert source.count is None and len(source.stamps()) == 10
+    assert 'never closed: read 10 frames' in caplog.text
+
+
 def test_a_fault_inside_ffmpeg_is_one_line(tmp_path):
     path = encode(tmp_path / 'a.mkv', [NUMBERED[0][:, :2].copy()] * 2, first_field='tff')
     with pytest.raises(SurgtoolError, match=r'a\.mkv: cannot be decoded'):

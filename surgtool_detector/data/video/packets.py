@@ -44,6 +44,8 @@ class Demuxer:
         """FFmpeg's name for the container. MP4 is `mov`."""
         self.duration = (container.duration or 0) / av.time_base
         """The seconds of its longest stream, or 0 if it states none."""
+        if self.kind == 'avi' and self.stream.frames > container.size:
+            self.duration = 0  # A recorder that cannot seek leaves a huge number as a placeholder.
         self.losses = 0
         """How often so far the demuxer has met bytes that it could not read."""
         self.is_raw = bool(container.format.flags & av.format.Flags.no_timestamps.value)
@@ -58,7 +60,9 @@ class Demuxer:
         """Return the number of frames that the file lists, or 0 if its kind lists none."""
         if self.kind == 'mov':  # A trimmed file keeps frames that are only there to be referred to.
             return sum(not entry.is_discard for entry in self.stream.index_entries)
-        return round(self.stream.frames * _tick(self.stream) * fps) if self.kind == 'avi' else 0
+        if self.kind == 'avi' and self.duration:
+            return round(self.stream.frames * _tick(self.stream) * fps)
+        return 0
 
     def packets(self) -> Iterator[Any]:
         """Yield the video's packets in the order of decoding, on a clock that never goes back."""
