@@ -118,7 +118,7 @@ def _predict(
             if any(each.is_relative_to(result.resolve()) for each in paths):
                 raise SurgtoolError(f'{result} is the source; choose another --out')
         summary = Summary(source, stereo=recording is not source)
-        uncertain = UncertainFrames(job.detector.has_tips)
+        uncertain = UncertainFrames(job.detector.threshold, job.detector.has_tips)
 
         def observe(frame: Frame, result: Result) -> None:
             summary.add(frame, result.detections)

@@ -14,7 +14,7 @@ from surgtool_detector.core.records import Detection, Floats
 from surgtool_detector.data.messages.detections import NANOSECONDS
 from surgtool_detector.data.prefetch import prefetch
 from surgtool_detector.data.sources import Frame, Source
-from surgtool_detector.evaluation.keypoints import TOLERANCES
+from surgtool_detector.evaluation.uncertainty import doubts
 from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.offline import detect
 from surgtool_detector.inference.predictor import Predictor
@@ -36,7 +36,6 @@ class FrameSummary:
     features: Floats
     """The picture's coarse colours and each class's pose: frames that are alike lie close."""
     uncertainty: float
-    """Higher where scores are near the threshold, tips are unsure, or ids come and go."""
     region: Region | None = None
     turns: int = 0
     """The part of the frame that the model saw, and the quarter turns that brought it upright."""
@@ -48,13 +47,9 @@ def summarise(detector: Detector, frames: Iterable[Frame], threshold: float) -> 
     for frame in frames:
         found = detect(detector, frame).detections
         confident = tuple(each for each in found if each.score >= threshold)
-        uncertainty = sum(max(0, 1 - abs(each.score - threshold) / 0.35) for each in found)
-        if detector.has_tips:
-            tolerance = TOLERANCES['tip'] * frame.rgb.shape[1]
-            tips = (each.keypoints.get('tip') for each in confident)
-            uncertainty += sum(min(tip.sigma / tolerance, 1) if tip else 1 for tip in tips)
-        if frame.follows_on:
-            uncertainty += len({d.id for d in confident} ^ {d.id for d in summaries[-1].detections})
+        before = [each.id for each in summaries[-1].detections] if frame.follows_on else None
+        reasons = doubts(found, threshold, detector.has_tips, frame.rgb.shape[1], before)
+        uncertainty = sum(each.weight for each in reasons)
         features = _features(frame, found, detector.classes)
         view = detector.region, detector.turns
         summaries.append(FrameSummary(frame.index, confident, features, uncertainty, *view))

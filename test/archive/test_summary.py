@@ -161,14 +161,14 @@ def test_a_simplified_path_stays_within_its_tolerance(steps, seed):
 
 
 def test_the_least_certain_frames_are_apart_in_time():
-    uncertain = UncertainFrames(has_tips=True)
-    odd = {100: seen({'tip': (0, 0, 20)}), 101: seen({'tip': (0, 0, 19)}), 200: seen({}), 300: []}
+    uncertain = UncertainFrames(0.5, has_tips=True)
+    odd = {100: seen({'tip': (0, 0, 12)}), 101: seen({'tip': (0, 0, 11)}), 200: seen({}), 300: []}
     for index in range(600):
         found = odd.get(index, seen({'tip': (0, 0, 1)}))
         uncertain.add(frame_at(index, index / 30), found, index / 30)
     assert len(uncertain.moments) == 6
     assert [(each.frame.index, each.reasons[0]) for each in uncertain.moments[:3]] == [
-        (100, 'the tip of left has a sigma of 20 px'),
-        (300, 'left is lost'),
+        (301, 'left is new'),
         (200, 'the tip of left is not seen'),
+        (100, 'the tip of left has a sigma of 12 px'),
     ]
