@@ -7,7 +7,9 @@ from surgtool_detector.core.records import Detection
 from surgtool_detector.evaluation.keypoints import TOLERANCES
 
 _CLEAR_SCORE = 0.35
-"""A score this far from the threshold leaves no doubt."""
+"""A score this far from the threshold leaves no doubt to speak of."""
+_TIE_BREAK = 0.01
+"""Frames with no other doubt are still ranked, by their scores."""
 
 
 class Doubt(NamedTuple):
@@ -31,8 +33,7 @@ def doubts(
     ids = set()
     for each in found:
         name, nearness = each.id or each.instrument, 1 - abs(each.score - threshold) / _CLEAR_SCORE
-        if nearness > 0:
-            yield Doubt(nearness, f'{name} scores {each.score:.2f}')
+        yield Doubt(max(nearness, _TIE_BREAK * (1 - each.score)), f'{name} scores {each.score:.2f}')
         if each.score < threshold:
             continue
         ids.add(each.id)
