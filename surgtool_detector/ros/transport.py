@@ -19,8 +19,10 @@ def profile_path(name: str = SENDER_PROFILE) -> Path | None:
 
 def prepare_for_large_frames(name: str = SENDER_PROFILE) -> None:
     """Tune this process, before `rclpy.init`. The user's own Fast DDS settings are left alone."""
+    given = (os.environ.get(each) for each in (*PROFILE_VARIABLES, 'FASTDDS_BUILTIN_TRANSPORTS'))
+    # Ours for the camera, which the node inherits when one launch file starts both, is no setting.
     own_settings = any(
-        os.environ.get(name) for name in (*PROFILE_VARIABLES, 'FASTDDS_BUILTIN_TRANSPORTS')
+        each and Path(each).resolve() != (profile_path() or Path()).resolve() for each in given
     ) or any(Path().glob('DEFAULT_FAST*_PROFILES.xml'))
     if not own_settings and (profile := profile_path(name)):
         os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(profile)))

@@ -156,6 +156,13 @@ def test_our_profile_applies_unless_the_user_has_one(own):
     assert profile_path().is_file()
 
 
+def test_a_node_that_inherits_the_cameras_profile_takes_its_own():
+    with private_domain():
+        prepare_for_large_frames()
+        prepare_for_large_frames(NODE_PROFILE)
+        assert os.environ[PROFILE_VARIABLES[0]] == str(profile_path(NODE_PROFILE))
+
+
 def test_the_nodes_profile_differs_only_in_its_size():
     ours, senders = (
         re.sub('[0-9]{8}<', '', canonicalize(from_file=profile_path(name), strip_text=True))

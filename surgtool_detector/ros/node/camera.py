@@ -33,7 +33,7 @@ RAW, COMPRESSED = 'sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage'
 TYPES = {RAW: Image, COMPRESSED: CompressedImage}
 PATIENCE = 1.0
 """Seconds to give one reliability, where publishers of both are listed."""
-_QUEUE = 4
+_QUEUE = 3
 """Frames that can wait to be taken. All are counted, though only the newest is answered."""
 
 

@@ -45,14 +45,14 @@ class Polled:
     def close(self) -> None:
         self._node.destroy_subscription(self.subscription)
 
-    def take(self) -> list[tuple[Any, dict[str, Any]]]:
-        """Return the messages that wait, oldest first, each with the middleware's record of it."""
-        found: list[tuple[Any, dict[str, Any]]] = []
+    def take(self) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """Yield the messages that wait, oldest first, each with the middleware's record of it."""
         handle, raw = self.subscription.handle, self.subscription.raw
         with suppress(InvalidHandle), handle:
-            while len(found) < self._depth and (taken := handle.take_message(self._kind, raw)):
-                found.append(taken)
-        return found
+            for _ in range(self._depth):
+                if not (taken := handle.take_message(self._kind, raw)):
+                    return
+                yield taken
 
 
 class Source(Protocol):
