@@ -182,6 +182,14 @@ def test_a_slow_model_skips_to_the_newest_frame_and_services_still_answer(gate):
         assert int(values(bench.status('model', lambda s: 'stuck' not in s.message))['dropped']) > 0
 
 
+def test_each_frame_wakes_the_models_thread_by_itself(monkeypatch):
+    for module in ('listener', 'camera'):
+        monkeypatch.setattr(f'surgtool_detector.ros.node.{module}.LOOK_EVERY', 600)
+    with node_in_thread() as bench:
+        bench.connect()
+        assert all(bench.detect(RGB) for _ in range(20))
+
+
 def test_a_late_result_is_reported_and_never_published(gate):
     with node_in_thread() as bench:
         tips = bench.inbox(Detection2DArray, 'instruments/tips')

@@ -11,11 +11,9 @@ from typing import Any, Protocol
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.exceptions import InvalidHandle
-from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from rclpy.subscription import Subscription
 
 from surgtool_detector.data.messages.detections import NANOSECONDS
 
@@ -27,10 +25,13 @@ _MAX_CAMERAS = 2
 
 
 class _Unscheduled(ReentrantCallbackGroup):
-    """Keeps its entities out of the executor's wait set, but for their QoS events."""
+    """Keeps its entities out of the executor's wait set.
+
+    That includes a subscription's QoS events, since Fast DDS signals them and its data as one.
+    """
 
     def can_execute(self, entity: object) -> bool:
-        return not isinstance(entity, Subscription | GuardCondition)
+        return False
 
 
 class Polled:
@@ -57,6 +58,7 @@ class Polled:
 
 class Source(Protocol):
     frames: Polled
+    """It may have one QoS event, whose callback the listener runs."""
 
     def take(self) -> None:
         """Deal with the frames that wait."""
@@ -76,7 +78,7 @@ class Listener:
         self._chores: list[Chore] = []
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._guard = node.create_guard_condition(lambda: None, _Unscheduled())
-        counts = _MAX_CAMERAS, 1, 0, 0, 0, 0
+        counts = _MAX_CAMERAS, 1, 0, 0, 0, _MAX_CAMERAS  # Subscriptions, our guard, and QoS events.
         self._wait_set = rclpy_implementation.WaitSet(*counts, node.context.handle)
         self._stand_in = threading.Thread(target=self._keep_up, name='stand-in', daemon=True)
         self._stand_in.start()
@@ -104,21 +106,29 @@ class Listener:
         """Do the chores, wait for a frame unless there is work, and take those that have come."""
         with self._lock:
             timeout = min([LOOK_EVERY, *(chore() for chore in self._chores)])
-            handles = [source.frames.subscription.handle for source in self._sources]
-        if not has_work():
-            self._sleep(handles, max(timeout, 0.0))
+            subscriptions = [source.frames.subscription for source in self._sources]
+        self._sleep(subscriptions, 0.0 if has_work() else max(timeout, 0.0))
         self._take()
 
     def _sleep(self, subscriptions: list[Any], seconds: float) -> None:
+        wait_set, events = self._wait_set, []
         # What is destroyed meanwhile lasts until its handle is released.
-        with ExitStack() as held, self._wait_set, self._guard.handle:
-            self._wait_set.clear_entities()
-            self._wait_set.add_guard_condition(self._guard.handle)
-            for handle in subscriptions:
+        with ExitStack() as held, wait_set, self._guard.handle:
+            wait_set.clear_entities()
+            wait_set.add_guard_condition(self._guard.handle)
+            for subscription in subscriptions:
                 with suppress(InvalidHandle):
-                    held.enter_context(handle)
-                    self._wait_set.add_subscription(handle)
-            self._wait_set.wait(round(seconds * NANOSECONDS))
+                    held.enter_context(subscription.handle)
+                    wait_set.add_subscription(subscription.handle)
+                    for event in subscription.event_handlers:
+                        held.enter_context(event)
+                        event.add_to_wait_set(wait_set)
+                        events.append(event)
+            wait_set.wait(round(seconds * NANOSECONDS))
+            for event in events:
+                with suppress(InvalidHandle):
+                    if event.is_ready(wait_set) and (status := event.take_data()):
+                        event.callback(status)
 
     def _take(self) -> None:
         with self._lock:
