@@ -121,7 +121,7 @@ def test_a_signal_ends_the_node_cleanly(number, doing):
         if doing == '__init__':
             assert bench.status('model', lambda status: status.message == 'loading')
         children = psutil.Process(process.pid).children(recursive=True)
-        segments = [m.path for m in psutil.Process(process.pid).memory_maps() if m.rss > 60e6]
+        segments = [m.path for m in psutil.Process(process.pid).memory_maps() if m.rss > 30e6]
         (segment,) = (Path(path) for path in segments if path.startswith('/dev/shm/'))
         process.send_signal(number)
         until(lambda: (doing != 'frames' or bench.send(HD)) and process.poll() is not None)
