@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from surgtool_detector.core.geometry import Size
 from surgtool_detector.core.records import Picture
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.synthetic.backgrounds import scatter
@@ -37,6 +38,8 @@ class TrainingSet(Dataset[Sample]):
     info: ModelInfo
     recipe: Recipe
     sources: Sources
+    crop_size: Size | None = None
+    """With it, each sample is only a part of its view, at the same scale."""
 
     def __post_init__(self) -> None:
         real, scenes = self.sources.real, self.sources.scenes
@@ -65,7 +68,8 @@ class TrainingSet(Dataset[Sample]):
             picture, targets = kinds[rng.choice(3, p=self._shares / self._shares.sum())](
                 strength, rng
             )
-        picture, targets = photometric.distort(picture, targets, strength, rng)
+        if self.recipe.distorted == 1 or rng.random() < self.recipe.distorted:
+            picture, targets = photometric.distort(picture, targets, strength, rng)
         return picture, targets.padded(self._slots)
 
     def batches(self, numbers: Iterable[Sequence[int]], world: World) -> DataLoader:
@@ -134,5 +138,8 @@ class TrainingSet(Dataset[Sample]):
         # Upside down, a shaft still comes in from the same side.
         if set(self.info.classes) == set(SIDES) and rng.random() < 0.35 * strength:
             view = geometric.flipped(view, axis=1)
+        if self.crop_size:
+            view = geometric.cropped(view, np.divide(self.crop_size, size), targets, rng)
+            size = self.crop_size
         picture = geometric.warp_picture(store.picture(index), view, size, fill)
         return picture, geometric.warp_targets(targets, view)

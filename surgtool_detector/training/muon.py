@@ -49,7 +49,8 @@ class Muon(AdamW):
                 if not (state := self.state[kernel]):  # AdamW expects a `step` in every state.
                     state.update(step=torch.zeros(()), mean=torch.zeros_like(kernel))
                 state['step'] += 1
-                ahead = kernel.grad.lerp(state['mean'].lerp_(kernel.grad, 1 - MOMENTUM), MOMENTUM)
+                momentum = group.get('momentum', MOMENTUM)
+                ahead = kernel.grad.lerp(state['mean'].lerp_(kernel.grad, 1 - momentum), momentum)
                 update = orthogonalised(ahead.flatten(1))
                 rate = group['lr'] * ADAM_RMS * max(update.shape) ** 0.5
                 kernel.mul_(1 - group['lr'] * group['weight_decay'])

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from surgtool_detector.training.checkpoint import RunFolder, TrainState
 from surgtool_detector.training.dataset import TrainingSet
 from surgtool_detector.training.distributed import World
 from surgtool_detector.training.quantisation import activation_ranges
-from surgtool_detector.training.recipes import Losses, Recipe, Stage
+from surgtool_detector.training.recipes import Batches, Losses, Recipe, Stage
 from surgtool_detector.training.targets import Targets
 from surgtool_detector.training.validation import CALIBRATED, Validator, merit
 
@@ -79,7 +79,7 @@ class Trainer:
     def steps(
         self,
         stage: Stage,
-        batches: Iterable[tuple[Tensor, Targets]],
+        batches: Batches,
         first: int,
         total: int,
         steps_per_epoch: float,
@@ -113,7 +113,8 @@ class Trainer:
         if (last.get('stage'), last.get('samples')) != (stage.name, state.samples):
             total = max(total, first + 1)  # A stage ends on a report, however short it now is.
         starts = range(first * stride + self._world.rank * batch, total * stride, stride)
-        batches = dataset.batches((range(start, start + batch) for start in starts), self._world)
+        numbers = (range(start, start + batch) for start in starts)
+        batches = (stage.batches or TrainingSet.batches)(dataset, numbers, self._world)
         steps = self.steps(stage, batches, first, total, dataset.per_epoch / stride)
         if not self._world.is_main:
             for _ in steps:
@@ -150,7 +151,7 @@ class Trainer:
     def _objective(self, stage: Stage) -> nn.Module:
         self.model.train().requires_grad_(True)
         for module in self.model.modules():
-            if stage.frozen_batchnorm and isinstance(module, nn.BatchNorm2d):
+            if stage.frozen_batchnorm and isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                 module.eval()
         for part in stage.frozen:
             part.eval().requires_grad_(False)

@@ -21,12 +21,7 @@ from surgtool_detector.synthetic import Scene
 from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.distributed import World
 from surgtool_detector.training.recipes import recipe_for
-from surgtool_detector.training.recipes.two_step import (
-    box_loss,
-    discs,
-    give_head_start,
-    heatmap_loss,
-)
+from surgtool_detector.training.recipes.two_step.losses import box_loss, discs, heatmap_loss
 from surgtool_detector.training.targets import Targets
 from surgtool_detector.training.trainer import Trainer
 
@@ -123,24 +118,14 @@ def test_the_published_settings():
     )
 
 
-def test_with_a_head_start_the_vgg_follows_the_heatmaps_rather_than_the_picture():
-    vgg = paper().box_net
-    give_head_start(vgg)
-    first = vgg.features[0][0][0].weight
-    assert first[:, :3].abs().max() < 0.02 * first[:, 3:].abs().max()
-    boxes = vgg(torch.randn(4, 5, 240, 320)).detach()
-    np.testing.assert_allclose(boxes, np.tile([0.5, 0.5, 0.15, 0.15], (4, 2, 1)), atol=0.03)
-
-
-@pytest.mark.parametrize('quick', [False, True])
 @pytest.mark.slow
-def test_each_step_leaves_the_other_network_untouched(quick):
+def test_each_step_leaves_the_other_network_untouched():
     model = paper()
     trainer = Trainer(model, World(torch.device('cpu')), seed=0)
     pictures = torch.from_numpy(np.stack([Scene().frame(i)[0] for i in (0, 40)]))
     batch = [pictures, batch_of((0.1, 0.2, 0.3, 0.6), pictures=2)]
     for stage, part in zip(
-        recipe_for(model, TrainConfig([], None, learning_rates=[1e-5], quick=quick)).stages,
+        recipe_for(model, TrainConfig([], None, learning_rates=[1e-5])).stages,
         ('hourglass', 'box_net'),
         strict=True,
     ):

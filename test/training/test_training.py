@@ -217,19 +217,31 @@ def test_it_says_when_fine_tuning_did_not_help(labels, tmp_path):
     assert 'no better' in CliRunner().invoke(app, command.split(), catch_exceptions=False).output
 
 
-@pytest.mark.parametrize('quick', [False, True])
-def test_the_paper_preset_trains_in_two_steps(brief, monkeypatch, quick):
-    monkeypatch.setitem(
-        PRESETS,
-        'paper',
-        PRESETS['paper']._replace(input_size=(128, 128), hourglass_size=(128, 128)),
-    )
+def test_the_paper_preset_trains_in_two_steps(brief, monkeypatch):
+    small = PRESETS['paper']._replace(input_size=(128, 128), hourglass_size=(128, 128))
+    monkeypatch.setitem(PRESETS, 'paper', small)
     history = []
-    outcome = run.train(
-        replace(brief, preset='paper', width=0.03, quick=quick, epochs=[1]), history.append
-    )
+    outcome = run.train(replace(brief, preset='paper', width=0.03, epochs=[1]), history.append)
     assert [entry['stage'] for entry in history] == ['hourglass', 'vgg']
     assert load_model(outcome.model).info.preset == 'paper'
+
+
+def test_a_quick_paper_run_keeps_its_hourglass_frozen_and_resumes_exactly(brief, tmp_path):
+    brief = replace(brief, preset='paper', width=0.03, quick=True, epochs=[2])
+    whole = load_file(run.train(replace(brief, out=tmp_path / 'whole')).model)
+
+    def interrupt(entry):
+        if entry['epoch'] == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run.train(brief, interrupt)
+    midway = load_file(brief.out / 'checkpoint.safetensors')
+    resumed = load_file(run.train(replace(brief, resume=True)).model)
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+    changed = {key for key in whole if not torch.equal(whole[key], midway[f'model/{key}'])}
+    assert {key.partition('.')[0] for key in changed} == {'box_net'}
+    assert 'box_net.features.0.0.0.weight' in changed
 
 
 def test_two_processes_train_as_one(labels, tmp_path):

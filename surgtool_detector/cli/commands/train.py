@@ -91,8 +91,8 @@ def train(
 ) -> None:
     """Train or fine-tune a model, and write OUT/model.safetensors.
 
-    The paper preset trains in two steps: repeat --epochs, --batch or --learning-rate to give the
-    second its own.
+    The paper preset trains in two stages, or three with --quick: repeat --epochs, --batch or
+    --learning-rate to give each its own.
     """
     from surgtool_detector.data.labels import parse_class_map
     from surgtool_detector.training import run

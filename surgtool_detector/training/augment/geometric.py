@@ -89,6 +89,15 @@ def flipped(view: Floats, axis: int) -> Floats:
     return view
 
 
+def cropped(view: Floats, extent: Floats, targets: Targets, rng: np.random.Generator) -> Floats:
+    """Return a part of `view` whose sides are `extent` of its own, mostly with an instrument."""
+    boxes, corner = warp_targets(targets, view).boxes, rng.uniform(0, 1 - extent)
+    if len(boxes) and rng.random() < 0.8:
+        centre = boxes[rng.choice(len(boxes))].reshape(2, 2).mean(0)
+        corner = centre - extent * rng.uniform(0.15, 0.85, 2)
+    return (view - np.outer(corner.clip(0, 1 - extent), (0, 0, 1))) / extent[:, None]
+
+
 def for_opencv(matrix: Floats) -> Floats:
     """Convert a 2x3 map: OpenCV counts from the first pixel's centre, and we from its corner."""
     return matrix + np.outer(matrix[:, :2].sum(1) / 2 - 0.5, (0, 0, 1))

@@ -1,8 +1,11 @@
 """How each preset is trained. A module here has `make_recipe(model, config, same_classes)`."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +15,11 @@ from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.training.config import TrainConfig
 from surgtool_detector.training.targets import Targets
 
+if TYPE_CHECKING:
+    from surgtool_detector.training.dataset import TrainingSet
+    from surgtool_detector.training.distributed import World
+
+Batches = Iterable[tuple[Tensor, Targets]]
 Losses = Callable[[Tensor, Targets], dict[str, Tensor]]
 """From 8-bit pictures (B, H, W, 3) and their targets to named losses, which are summed."""
 WARM_UP, COOL_DOWN = 0.02, 0.45
@@ -36,6 +44,8 @@ class Stage:
     """How far the result is drawn back towards the starting weights, from 0 to 1."""
     frozen_batchnorm: bool = False
     """Whether BatchNorm keeps its statistics, which a few frames would only narrow."""
+    batches: Callable[[TrainingSet, Iterable[range], World], Batches] | None = None
+    """Makes the batches that `losses` takes, in place of `TrainingSet.batches`."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ class Recipe:
     """The default share of generated scenes, where the classes are the two sides."""
     augmentation_strength: float = 0.0
     """From 0 to 1: how often to go far from the labelled frames, as other rigs would."""
+    distorted: float = 1.0
+    """The share of the samples that are shown under another light and camera."""
     balanced: bool = False
     """Whether short recordings are shown more often, and long ones less."""
 
