@@ -2,7 +2,7 @@
 /**:
   ros__parameters:
     autostart: true       # false: wait for a lifecycle manager
-    weights: default      # default, large, or a .safetensors file
+    weights: default      # default, large, paper, or a .safetensors file
     device: auto          # auto, cpu, cuda or cuda:N
     threads: 0            # the most CPU threads for the model; 0 for one for each core
     # threshold: 0.5      # the lowest score that is published; left out, the model's own

@@ -15,7 +15,7 @@ TOPICS = {
 }
 # Each of these overrides the config file only if it is given. None: the type is read as YAML's.
 PARAMETERS = {
-    'weights': (str, 'default, large, or a .safetensors file'),
+    'weights': (str, 'default, large, paper, or a .safetensors file'),
     'device': (str, 'auto, cpu, cuda or cuda:N'),
     'threads': (int, 'The most CPU threads for the model; 0 for one for each core'),
     'threshold': (None, 'The lowest score that is published'),

@@ -13,13 +13,25 @@ DATA = Path(__file__).resolve().parents[2] / 'shared/data'
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason='the research data sets are not here')
 
 
-def test_the_shipped_model_on_jigsaws():
-    detector = Detector(threshold=MIN_SCORE, track=False)
+def on_jigsaws(weights):
+    detector = Detector(weights, threshold=MIN_SCORE, track=False)
     pictures = labelled_pictures(read_labels([DATA / 'jigsaws/test.csv']).frames)
     truth, found = zip(*((f, detector(rgb).detections) for f, rgb in pictures), strict=True)
-    figures = score(truth, found, detector.default_threshold)
+    return score(truth, found, detector.default_threshold)
+
+
+def test_the_shipped_model_on_jigsaws():
+    figures = on_jigsaws('default')
     assert figures['ap50'] >= 0.9
     assert figures['tip_error'] < 10
+
+
+@pytest.mark.slow
+def test_the_papers_cascade_on_jigsaws():
+    figures = on_jigsaws('paper')
+    within_20_px = [each['accuracy'][20] for each in figures['curves']['classes'].values()]
+    assert figures['ap50'] >= 0.75
+    assert sum(within_20_px) / 2 >= 0.9
 
 
 def test_m2cai16_loads_as_it_is():

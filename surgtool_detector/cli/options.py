@@ -16,7 +16,7 @@ def _parse_region(text: str) -> tuple[int, ...]:
 
 Weights = Annotated[
     str | None,
-    typer.Option(metavar='NAME|FILE', help='default, large, or a .safetensors file.'),
+    typer.Option(metavar='NAME|FILE', help='default, large, paper, or a .safetensors file.'),
 ]
 Device = Annotated[str, typer.Option(help='auto, cpu, cuda or cuda:N.')]
 Threshold = Annotated[

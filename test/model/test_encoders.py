@@ -20,7 +20,7 @@ def offline(monkeypatch):
 
 
 def test_every_shipped_file_is_small():
-    assert {'default', 'large'} <= set(SHIPPED)
+    assert {'default', 'large', 'paper'} <= set(SHIPPED)
     assert all(path.stat().st_size < 10_000_000 for path in SHIPPED.values())
 
 

@@ -37,7 +37,7 @@ def evaluate(
         list[str] | None,
         typer.Option(
             metavar='NAME|FILE',
-            help='default, large, or a .safetensors file. Repeat it to compare models.',
+            help='default, large, paper, or a .safetensors file. Repeat it to compare models.',
         ),
     ] = None,
     device: Device = 'auto',

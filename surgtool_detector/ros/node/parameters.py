@@ -97,7 +97,7 @@ class Spec:
 
 SPECS = {
     'autostart': Spec(True, bool, 'Configure and activate without a lifecycle manager.'),
-    'weights': Spec('default', str, 'default, large, or a .safetensors file.'),
+    'weights': Spec('default', str, 'default, large, paper, or a .safetensors file.'),
     'device': Spec('auto', str, 'auto, cpu, cuda or cuda:N.'),
     'threads': Spec(0, int, 'The most CPU threads for the model; 0 for one for each core.'),
     'threshold': Spec(
