@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>surgtool_detector</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Real-time detection of surgical instruments, their tips and their arms in endoscope images.</description>
   <maintainer email="maintainers@users.noreply.surgtooldetector.example">Surgtooldetector maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>

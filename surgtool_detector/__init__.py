@@ -18,7 +18,7 @@ __all__ = [
     'StereoDetector',
     'SurgtoolError',
 ]
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 
 
 def __getattr__(name: str) -> Any:
