@@ -61,6 +61,8 @@ def test_a_crop_picks_one_of_two_scenes_and_keeps_the_frames_pixels(tmp_path):
         assert surgtool(command, tmp_path / given, *options).exit_code == 0
     metrics = json.loads((tmp_path / 'evaluate/metrics.json').read_text())
     assert (metrics['found'], metrics['false_positives']) == (2, 0)
-    for table in ('predict/detections.csv', 'pick/labels.csv'):
-        (frame,) = read_table(tmp_path / table)
-        assert [each.box[0] > 640 for each in frame.instruments] == [True, True]
+    (whole,) = read_table(tmp_path / 'predict/detections.csv')
+    assert [each.box[0] > 640 for each in whole.instruments] == [True, True]
+    (cut_out,) = read_table(tmp_path / 'pick/labels.csv')  # It writes the crop alone.
+    lefts = [sorted(each.box[0] for each in frame.instruments) for frame in (whole, cut_out)]
+    np.testing.assert_allclose(np.subtract(*lefts), 640, atol=5)
