@@ -54,6 +54,14 @@ def test_an_id_never_names_two_arms_and_comes_back_to_its_own(seed, script):
             ],
         ),
         (
+            255,
+            [
+                {'arms': set(), 'seconds': 1, 'spin': 45, 'drop': 1},
+                {'arms': set('abc'), 'seconds': 0.6, 'spin': -45, 'oriented': False},
+                {'arms': set('abc'), 'seconds': 0.1},
+            ],
+        ),
+        (
             189,
             [
                 {'arms': set('bc'), 'seconds': 0.1},

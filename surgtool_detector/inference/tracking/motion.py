@@ -106,7 +106,7 @@ class Track:
         """How many of its observations named each tool type."""
         self.jaws, self.tool_vote = JawOrder(), Vote(TOOL_HALF_LIFE, TOOL_MAJORITY)
         self._class_vote = Vote(CLASS_HALF_LIFE)
-        self._strong = confident + 0.1
+        self._strong, self._began_askew = confident + 0.1, False
         self._add(observation)
 
     @property
@@ -132,6 +132,13 @@ class Track:
         self.has_moved |= abs(observation.place - self.first.place) > NEAR / 4
         self.age += min(self.unseen, 0.1)
         self._add(observation)
+
+    def orient(self, oriented: bool) -> None:
+        """If it came in while the way up was unknown, count it as coming in once that is known."""
+        if not oriented:
+            self._began_askew |= self.frames == 1
+        elif self._began_askew:
+            self.first, self._began_askew = self.last, False
 
     def _add(self, observation: Observation) -> None:
         found = observation.detection

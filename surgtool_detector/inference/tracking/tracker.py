@@ -80,6 +80,8 @@ class Tracker:
             group.append(Observation.of(each, region, self._roll))
 
         in_view = follow(self._tracks, sure, step, self._confident)
+        for track in in_view:
+            track.orient(oriented)
         self._identities.update(self._tracks, step, oriented)
         held = {track: (i.instrument, i.name) for track, i in self._identities.held.items()}
         names = {track: held[track] for track in in_view if track in held}
