@@ -10,9 +10,7 @@ from surgtool_detector.model.info import Limit, Ranges
 from surgtool_detector.training.dataset import TrainingSet
 
 SAMPLES = 48
-CENTILE = 80
-"""A range holds the extremes of this share of the samples. The rest are clipped a little."""
-MIN_REACH = 0.05
+MIN_REACH = 0.12
 """Of the layer's widest: a channel that these samples hardly stir may matter on another rig."""
 
 
@@ -42,8 +40,11 @@ def activation_ranges(model: Cascade, dataset: TrainingSet) -> Ranges:
 
 
 def _limits(extremes: Tensor) -> tuple[Limit, Limit]:
-    """Reduce (samples, 2, channels) of how far values went below and above 0."""
-    below, above = extremes.double().quantile(CENTILE / 100, 0).clamp(min=0)
+    """Reduce (samples, 2, channels) of how far values went below and above 0.
+
+    Nothing is clipped: a channel's rare high values are the instruments, and scores would fall.
+    """
+    below, above = extremes.double().amax(0).clamp(min=0)
     above = above.clamp(min=max(1e-3, MIN_REACH * above.max().item()))
     limits = (tuple(each.round(decimals=3).tolist()) for each in (0 - below, above))
     low, high = (each if len(set(each)) > 1 else each[0] for each in limits)
