@@ -114,5 +114,5 @@ class _Network:
         self.run = partial(request.infer, share_outputs=True)
 
     def seconds(self) -> float:
-        """Return how long a run takes at best."""
-        return min(timeit.repeat(self.run, number=3, repeat=8)) / 3
+        """Return how long three runs take at best."""
+        return min(timeit.repeat(self.run, number=3, repeat=8))

@@ -34,17 +34,17 @@ def fill_in(networks: Sequence[Any], weights: Path, ranges: Ranges) -> None:
         network.remove_parameter(parameter)
 
 
-def _user(source: Any, *kinds: str) -> Any:
-    """Return a node of one of these `kinds` that reads the output `source`, if there is one."""
+def _user(source: Any, kind: str) -> Any:
+    """Return a node of this `kind` that reads the output `source`, if there is one."""
     users = (user.get_node() for user in source.get_target_inputs())
-    return next((node for node in users if node.get_type_name() in kinds), None)
+    return next((node for node in users if node.get_type_name() == kind), None)
 
 
 def _int8(parameter: Any, kernels: np.ndarray, low: Limit, high: Limit) -> Any:
     """Quantise the input of `parameter`'s convolution, and return its kernels as scaled integers.
 
     Each channel spreads over all 256 levels, and the kernels undo that. With one range for all,
-    the weak channels' rounding would double the points' jitter.
+    the weak channels' rounding would add to the points' jitter.
     """
     reach = np.maximum(high, np.negative(low), dtype=np.float32).reshape(1, -1, 1, 1)
     if convolution := _user(parameter.output(0), 'Convolution'):
