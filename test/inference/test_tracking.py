@@ -7,39 +7,16 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from streams import LEFT, RIGHT, SCISSORS, THIRD, Stream, at
 from theatre import CONFIDENT, REGION, instrument
 
 from surgtool_detector import Detection
-from surgtool_detector.core.records import only_tip
 from surgtool_detector.inference.tracking import Tracker
 from surgtool_detector.synthetic import Scene
 
 
-def at(side, x, y, score=0.8):
-    tip = x + (45 if side == 'left' else -45), y
-    return Detection(side, (x - 50, y - 30, x + 50, y + 30), only_tip(tip), score)
-
-
 def as_class(detection, instrument, **changes):
     return replace(detection, instrument=instrument, **changes)
-
-
-LEFT, RIGHT, THIRD = at('left', 150, 300), at('right', 560, 400), at('right', 560, 70, 0.85)
-
-
-class Stream:
-    """A tracker fed at a steady rate."""
-
-    def __init__(self, classes=('left', 'right'), fps=30):
-        self.tracker, self.fps, self.time = Tracker(classes, CONFIDENT), fps, 0.0
-
-    def show(self, *detections, seconds=0.0, roll=0.0):
-        """Return the id that each detection has in the last frame, or None if it was dropped."""
-        for _ in range(max(1, round(seconds * self.fps))):
-            self.time += 1 / self.fps
-            self.last = self.tracker.update(list(detections), REGION, self.time, roll)
-        ids = {(d.box, d.score): d.id for d in self.last}
-        return [ids.get((d.box, d.score)) for d in detections]
 
 
 @pytest.fixture
@@ -211,9 +188,6 @@ def test_each_arm_has_its_own_id_back_after_six_seconds_of_false_alarms(stream):
     assert stream.show(at('left', 200, 280), at('right', 500, 380), seconds=1) == ['left', 'right']
 
 
-SCISSORS = instrument('right', 450 + 300j, 1, tool='scissors')
-
-
 @pytest.mark.parametrize('seconds', [0.2, 5])
 @pytest.mark.parametrize(
     ('other', 'together'),
@@ -236,40 +210,6 @@ def test_another_tool_that_comes_in_where_the_first_left_gets_a_new_id():
     stream.show(SCISSORS, seconds=2)
     stream.show(seconds=10)
     assert stream.show(replace(SCISSORS, tool='needle_driver'), seconds=1) == ['right_2']
-
-
-def tools_shown(stream, tools, score=0.8):
-    for tool in tools:
-        stream.show(replace(SCISSORS, tool=tool, score=score))
-        yield from (each.tool for each in stream.last)
-
-
-@given(st.lists(st.sampled_from(['needle_driver', 'scissors', 'unknown']), max_size=60))
-def test_a_tool_type_that_is_given_half_the_time_holds(others):
-    flickering = [tool for other in others for tool in ('forceps', other)]
-    assert set(tools_shown(Stream(), flickering)) <= {'forceps'}
-
-
-@pytest.mark.parametrize('fps', [5, 30])
-@pytest.mark.parametrize(('new', 'seconds'), [('scissors', 2), ('unknown', 3.7)])
-def test_a_lasting_change_of_tool_type_is_followed(fps, new, seconds):
-    shown = list(tools_shown(Stream(fps=fps), ['forceps'] * 8 * fps + [new] * 5 * fps))
-    assert shown.index(new) / fps == pytest.approx(8 + seconds, abs=0.25)
-    assert set(shown[shown.index(new) :]) == {new}
-
-
-def test_a_tool_that_comes_in_anew_has_its_own_type_at_once():
-    stream = Stream()
-    stream.show(replace(SCISSORS, tool='forceps'), seconds=5)
-    stream.show(seconds=1)
-    assert list(tools_shown(stream, ['needle_driver'])) == ['needle_driver']
-
-
-def test_a_weakly_seen_instrument_borrows_its_tool_type_and_casts_no_vote():
-    stream = Stream()
-    stream.show(SCISSORS, seconds=0.1)
-    assert set(tools_shown(stream, ['forceps'] * 15, score=0.1)) == {'scissors'}
-    assert list(tools_shown(stream, ['forceps'])) == ['scissors']
 
 
 def test_an_instrument_that_jumps_keeps_its_id(stream):
