@@ -67,12 +67,6 @@ def well_inside(point: Point, region: Region) -> bool:
     return 1 < point[0] - x < width - 1 and 1 < point[1] - y < height - 1
 
 
-def to_pixels(points: Floats, region: Region) -> Floats:
-    """Turn (..., 2k) x, y pairs, as fractions of `region`, into pixels of the whole frame."""
-    pairs = points.shape[-1] // 2
-    return points * np.array(region[2:] * pairs, float) + region[:2] * pairs
-
-
 def spread(maps: Floats, region: Region, size: Size) -> Floats:
     """Redraw (n, h, w) maps of `region` so that they span a frame of `size`, with 0 elsewhere."""
     if region == (0, 0, *size):

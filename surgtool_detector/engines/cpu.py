@@ -1,6 +1,5 @@
 """The CPU engine: the cascade's three steps, compiled by OpenVINO."""
 
-import timeit
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,8 +24,7 @@ SETTINGS = {
     'ENABLE_CPU_PINNING': False,
 }
 MAX_INT8_THREADS = 4
-WORTH_MORE_CORES = 0.75
-"""The share of one core's time that several must beat, on the hourglass."""
+"""Layers in int8 are so brief that waking more cores for each would cost more than it saves."""
 _CANDIDATES = [f'candidate_{name}' for name in Candidates._fields]
 
 
@@ -46,14 +44,9 @@ class CpuEngine:
         fill_in([locate, refine], weights, self._info.ranges)
         width, height = self._info.input_size
         self._picture = np.empty((height, width, 3), np.uint8)
-        # Layers in int8 are so brief that waking other cores for each can cost more than it saves.
         if self._info.ranges:
             threads = min(threads or cv2.getNumberOfCPUs(), MAX_INT8_THREADS)
         self._locate = _Network(core, locate, threads, {})
-        if self._info.ranges and threads > 1:
-            alone = _Network(core, locate, 1, {})
-            if self._locate.seconds() > WORTH_MORE_CORES * alone.seconds():
-                self._locate, threads = alone, 1
         self._suppress = _Network(core, suppress, 1, {})
         self._planes = {n: np.empty(refine.input(n).shape, np.uint8) for n in ('image', 'small')}
         # A fixed shape is quicker than a free one, but each costs 30 MB.
@@ -72,16 +65,12 @@ class CpuEngine:
         resize(self._picture, self._info.hourglass_size, small)
         self._locate.run()
         heatmaps = self._locate.outputs['maps_0'][0].transpose(2, 0, 1).copy()
-        if not (wanted := int(np.count_nonzero(self._candidates[0] >= threshold))):
+        if not (wanted := sum(score >= threshold for score in self._candidates[0].tolist())):
             return Predictions(*(field[:0].copy() for field in self._candidates)), heatmaps
         for pixels, planes in zip((self._picture, small), self._planes.values(), strict=True):
             cv2.split(pixels, list(planes[0]))
         found = self._refined(max(wanted, min(self._refine)))
-        count = len(found.scores)
-        for name, field in self._suppress.inputs.items():
-            field[:count], field[count:] = getattr(found, name), 0
-        self._suppress.run()
-        return found._replace(scores=self._suppress.outputs['kept'][:count].copy()), heatmaps
+        return self._without_duplicates(found), heatmaps
 
     def _refined(self, wanted: int) -> Predictions:
         """Place the first `wanted` candidates, a few at a time."""
@@ -92,7 +81,17 @@ class CpuEngine:
                 network.inputs[name][:] = field[start : start + count]
             network.run()
             batches.append({name: each.copy() for name, each in network.outputs.items()})
+        if len(batches) == 1:
+            return Predictions(**batches[0])
         return Predictions(**{n: np.concatenate([b[n] for b in batches]) for n in batches[0]})
+
+    def _without_duplicates(self, found: Predictions) -> Predictions:
+        if len(set(found.labels.tolist())) == (count := len(found.labels)):
+            return found
+        for name, field in self._suppress.inputs.items():
+            field[:count], field[count:] = getattr(found, name), 0
+        self._suppress.run()
+        return found._replace(scores=self._suppress.outputs['kept'][:count].copy())
 
 
 class _Network:
@@ -112,7 +111,3 @@ class _Network:
         self.inputs = {p.any_name: bind(p, given.get(p.any_name)) for p in network.inputs}
         self.outputs = {port.any_name: bind(port) for port in network.outputs}
         self.run = partial(request.infer, share_outputs=True)
-
-    def seconds(self) -> float:
-        """Return how long three runs take at best."""
-        return min(timeit.repeat(self.run, number=3, repeat=8))

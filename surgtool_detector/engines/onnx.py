@@ -47,7 +47,7 @@ def export_steps(model: Cascade) -> tuple[bytes, ...]:
     def refine(image: Tensor, small: Tensor, *located: Tensor) -> dict[str, Tensor]:
         maps = tuple(each.permute(0, 3, 1, 2) for each in located[:-3])
         candidates = Candidates(*located[-3:])
-        named = model.refine(image.float(), small.float(), maps, candidates).named()
+        named = model.refine(image, small, maps, candidates).named()
         return {name: value.clone() for name, value in named.items()}  # No input is an output.
 
     def suppress(*found: Tensor) -> dict[str, Tensor]:

@@ -69,10 +69,13 @@ class Cascade(nn.Module, ABC):
     def refine(
         self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
     ) -> Predictions:
-        """Place any N candidates in a (1, 3, H, W) image, of which `locate` saw `small`."""
+        """Place any N candidates in a (1, 3, H, W) image, of which `locate` saw `small`.
+
+        Both may still be 8-bit, so that only what is read has to be converted.
+        """
 
     def suppress(self, scores: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
-        """Return the scores of the first N candidates, once placed, with 0 for duplicates."""
+        """Return the first N candidates' scores, once placed, with 0 for duplicates in a class."""
         return scores
 
     def forward(self, frame: Tensor) -> tuple[Predictions, Tensor]:

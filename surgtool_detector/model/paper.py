@@ -66,6 +66,6 @@ class PaperCascade(Cascade):
     def refine(
         self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
     ) -> Predictions:
-        centre, size = self.place(image, maps[0])[0][candidates.labels].chunk(2, 1)
+        centre, size = self.place(image.float(), maps[0])[0][candidates.labels].chunk(2, 1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1)
         return Predictions(candidates.scores, candidates.labels, boxes)

@@ -137,18 +137,19 @@ class WindowedCascade(Cascade):
         chosen: Chosen,
     ) -> Placement:
         if self.info.traits.skeleton:
-            pixels = sample_smoothly(*images, windows, side)[chosen]
+            pixels = sample_smoothly(*images, windows, side)
         else:
-            pixels = sample(images[0], windows, side)[chosen]
-        heat = sample(maps[0], windows, side)[chosen]
+            pixels = sample(images[0], windows, side)
+        heat = sample(maps[0], windows, side)
         # The net sees "this class" and "the others", so it serves any set of classes.
-        mine = labels.flatten()[chosen, None] == torch.arange(heat.shape[1], device=labels.device)
+        mine = labels[:, None] == torch.arange(heat.shape[1], device=labels.device)[:, None]
         own = (heat * mine[..., None, None]).sum(1, keepdim=True)
         stack = torch.cat([normalise(pixels), own, heat.sum(1, keepdim=True) - own], 1)
-        placed = net(stack, *(sample(each, windows, side // 4)[chosen] for each in maps[1:]))
-        windows = windows.flatten(0, 1)[chosen]
+        inputs = stack, *(sample(each, windows, side // 4) for each in maps[1:])
+        placed = net(*(each.transpose(1, 2).flatten(0, 1)[chosen] for each in inputs))
+        sides, windows = side_of(windows).flatten()[chosen, None], windows.flatten(0, 1)[chosen]
         return placed._replace(
             boxes=to_picture(placed.boxes.unflatten(1, (2, 2)), windows).flatten(1),
             keypoints=to_picture(placed.keypoints, windows),
-            sigmas=None if placed.sigmas is None else placed.sigmas * side_of(windows)[:, None],
+            sigmas=None if placed.sigmas is None else placed.sigmas * sides,
         )

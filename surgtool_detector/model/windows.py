@@ -64,25 +64,29 @@ def to_window(points: Tensor, windows: Tensor) -> Tensor:
 
 def side_of(windows: Tensor) -> Tensor:
     """Return the square root of each window's area."""
-    return _cross(windows[..., 1, :], windows[..., 2, :]).sqrt()
+    *_, along_x, along_y, across_x, across_y = windows.flatten(-2).split(1, -1)
+    return (along_x * across_y - along_y * across_x).sqrt().squeeze(-1)
 
 
 def sample(maps: Tensor, windows: Tensor, side: int) -> Tensor:
-    """Sample (B, C, H, W) in (B, N) windows, to (B * N, C, side, side); 0 past the edge."""
+    """Sample (B, C, H, W) in (B, N) windows, to (B, C, N, side, side); 0 past the edge."""
     steps = (torch.arange(side, device=maps.device) + 0.5) * (2 / side)
     # Rows of x, y, x, y and so on are far quicker to fill than a last dimension of 2.
     corner, along, across = windows.repeat(1, 1, 1, side).split(1, 2)
     rows = (2 * corner - 1 + steps.repeat_interleave(2) * along) + steps[:, None] * across
-    crops = F.grid_sample(maps, rows.flatten(1, 2).unflatten(2, (side, 2)), align_corners=False)
-    return crops.unflatten(2, (-1, side)).transpose(1, 2).flatten(0, 1)
+    grid = rows.flatten(1, 2).unflatten(2, (side, 2))
+    return F.grid_sample(maps.float(), grid, align_corners=False).unflatten(2, (-1, side))
 
 
 def sample_smoothly(image: Tensor, small: Tensor, windows: Tensor, side: int) -> Tensor:
-    """As `sample`, in `image` where samples lie close, and in `small` where they would alias."""
-    pitch = side_of(windows).flatten() * ((image.shape[2] * image.shape[3]) ** 0.5 / side)
-    share = (pitch - 1).clamp(0, 1)[:, None, None, None]
-    fine, coarse = (sample(each, windows, side) for each in (image, small))
-    return fine + share * (coarse - fine)
+    """As `sample`, in `small`, with `image`'s detail where samples lie too close to alias on it.
+
+    As in video, colour is the coarser: detail comes from green alone, for a third of the work.
+    """
+    pitch = side_of(windows) * ((image.shape[2] * image.shape[3]) ** 0.5 / side)
+    share = (2 - pitch).clamp(0, 1)[:, None, :, None, None]
+    coarse, fine = sample(small, windows, side), sample(image[:, 1:2], windows, side)
+    return coarse + share * (fine - coarse[:, 1:2])
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:

@@ -82,4 +82,4 @@ def test_a_crops_heatmap_lands_where_its_pixels_do(x, y, width, height):
     whole = geometry.spread(maps, region, (640, 480))[0]
     rows, columns = np.indices(whole.shape) + 0.5
     centre = [10 * np.average(axis, weights=whole) for axis in (columns, rows)]
-    assert centre == pytest.approx(geometry.to_pixels(np.array([0.375, 0.375]), region), abs=10)
+    assert centre == pytest.approx([x + 0.375 * width, y + 0.375 * height], abs=10)

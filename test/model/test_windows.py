@@ -22,7 +22,7 @@ def test_a_jaw_window_is_square_and_samples_where_it_says(seed):
     local = windows.to_window(points, window)
     assert local[0, 0].tolist() == pytest.approx([windows.TIP_PLACE, 0.5], abs=1e-4)
     torch.testing.assert_close(windows.to_picture(local, window), points)
-    sampled = windows.sample(cell_centres(torch.empty(96, 128))[None], window[None], 8)
+    sampled = windows.sample(cell_centres(torch.empty(96, 128))[None], window[None], 8)[:, :, 0]
     cells = windows.to_picture(cell_centres(sampled).flatten(1).T[None], window)
     torch.testing.assert_close(sampled.flatten(2).mT, cells)
 
@@ -40,12 +40,12 @@ def test_two_looks_that_disagree_give_a_wider_sigma_and_the_surer_counts_more():
 
 
 def test_a_small_window_keeps_fine_stripes_and_a_large_one_does_not_alias_on_them():
-    image = (torch.arange(512) % 2).float().expand(1, 1, 384, 512)
-    small = torch.full((1, 1, 192, 256), 0.5)
+    image = (torch.arange(512) % 2).float().expand(1, 3, 384, 512)
+    small = torch.full((1, 3, 192, 256), 0.5)
     close = torch.tensor([[0.25, 0.25], [64 / 512, 0], [0, 64 / 384]])
     far = torch.tensor([[0.25, 0.25], [192 / 512, 0], [0, 192 / 384]])
     spreads = windows.sample_smoothly(image, small, torch.stack([close, far])[None], 64).std(
-        (1, 2, 3)
+        (0, 1, 3, 4)
     )
     assert spreads[0] > 0.45
     assert spreads[1] < 0.01

@@ -36,8 +36,8 @@ def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool)
         frozen.append(model.get_submodule('jaw_net.box_head'))
     on_cpu = model.hourglass.head.weight.is_cpu
     encode = FeatureCache(model.encode, config.out) if config.views and on_cpu else model.encode
-    # Muon learns more from each sample. It would learn a few frames, or fixed views, by heart.
-    hidden = set() if fine_tuning or config.views else hidden_kernels(model)
+    # Muon learns more from each sample. It would learn a few frames by heart.
+    hidden = set() if fine_tuning else hidden_kernels(model)
     kinds = defaultdict(list)
     for parameter in model.parameters():
         kinds[parameter in encoder, parameter.ndim > 1, parameter in hidden].append(parameter)
