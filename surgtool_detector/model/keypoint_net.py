@@ -13,6 +13,8 @@ from surgtool_detector.model.ops import cell_centres
 
 PER_POINT = 5
 """The head's channels for each point: heat, an offset in x and y, visibility and uncertainty."""
+JAW_WEIGHT = 3.0
+"""How much more the jaw net counts than an equally sure box net, which errs more on new rigs."""
 
 
 class SkeletonVgg(nn.Module):
@@ -90,7 +92,7 @@ def fuse(whole: Placement, jaws: Placement) -> Placement:
     """
     count = jaws.keypoints.shape[1]
     points, variances = whole.keypoints[:, :count], whole.sigmas[:, :count].square()
-    shares = variances / (variances + jaws.sigmas.square())
+    shares = variances / (variances + jaws.sigmas.square() / JAW_WEIGHT)
     # The jaws share the tip's weight, which keeps it midway between them.
     shares = torch.cat([shares[:, :1].expand(-1, 3), shares[:, 3:]], 1)
     step = jaws.keypoints - points

@@ -15,7 +15,8 @@ from surgtool_detector.core.records import Picture
 from surgtool_detector.model.info import ModelInfo
 from surgtool_detector.synthetic.backgrounds import scatter
 from surgtool_detector.training.augment import geometric, photometric
-from surgtool_detector.training.augment.paste import bury_jaw, paste_instruments
+from surgtool_detector.training.augment.occlusion import bury_jaw
+from surgtool_detector.training.augment.paste import paste_instruments
 from surgtool_detector.training.config import SIDES, TrainConfig
 from surgtool_detector.training.distributed import World
 from surgtool_detector.training.recipes import Recipe

@@ -1,5 +1,6 @@
 """Windows: their geometry, and what is sampled in them."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from surgtool_detector.model import windows
 from surgtool_detector.model.box_net import Placement
-from surgtool_detector.model.keypoint_net import fuse
+from surgtool_detector.model.keypoint_net import JAW_WEIGHT, fuse
 from surgtool_detector.model.ops import cell_centres
 
 SIZE = (512, 384)
@@ -35,8 +36,9 @@ def test_two_looks_that_disagree_give_a_wider_sigma_and_the_surer_counts_more():
     agreed = fuse(look(0.5, 0.01, 6), look(0.5, 0.01, 4))
     assert agreed.sigmas[0].tolist() == pytest.approx([0.01] * 6)
     apart = fuse(look(0.5, 0.02, 6), look(0.6, 0.01, 4))
-    assert apart.keypoints[0, :, 0].tolist() == pytest.approx([0.58] * 4 + [0.5] * 2)
-    assert apart.sigmas[0, 0] > 0.04
+    mean = np.average([0.5, 0.6], weights=[1 / 0.02**2, JAW_WEIGHT / 0.01**2])
+    assert apart.keypoints[0, :, 0].tolist() == pytest.approx([mean] * 4 + [0.5] * 2)
+    assert apart.sigmas[0, 0] > 0.025
 
 
 def test_a_small_window_keeps_fine_stripes_and_a_large_one_does_not_alias_on_them():

@@ -13,12 +13,14 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Region, cut
 from surgtool_detector.core.records import KEYPOINTS, Detection, Floats, Picture
 from surgtool_detector.training.augment.geometric import for_opencv
-from surgtool_detector.training.augment.jaws import open_jaws
+from surgtool_detector.training.augment.joints import bend_wrist, open_jaws
 from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
 OPENINGS = 3
 """Shut jaws are opened in this many ways, and pasted as often as they are."""
+BENDS = 2
+"""A wrist is bent in this many ways."""
 MAX_SPAN = 240
 """A cutout's wrist and jaws are kept at most this many pixels long."""
 
@@ -50,7 +52,7 @@ def read_mask(
 
 
 def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -> list[Cutout]:
-    """Cut out the region of `mask` that has the label's hinge: as it is, and with jaws opened."""
+    """Cut out the region of `mask` that has the label's hinge: as it is, opened and bent."""
     if 'hinge' not in label.keypoints:
         return []
     x, y = (max(0, int(each) - 5) for each in label.keypoints['hinge'][:2])
@@ -60,8 +62,12 @@ def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -
     own = mask == np.bincount(near[near > 0]).argmax()
     if not (plain := _cut_out(picture, own, label)):
         return []
-    opened = filter(None, (open_jaws(picture, own, label, rng) for _ in range(OPENINGS)))
-    return [plain] * OPENINGS + list(filter(None, starmap(_cut_out, opened)))
+    given = picture, own, label
+    opened = list(filter(None, (open_jaws(*given, rng) for _ in range(OPENINGS))))
+    bent = filter(
+        None, (bend_wrist(*each, rng) for each in [*opened[:1], *[given] * BENDS][:BENDS])
+    )
+    return [plain] * OPENINGS + list(filter(None, starmap(_cut_out, [*opened, *bent])))
 
 
 def _cut_out(picture: Picture, own: np.ndarray, label: Detection) -> Cutout | None:

@@ -12,6 +12,7 @@ from surgtool_detector.core.records import KEYPOINTS, Floats, Picture
 from surgtool_detector.synthetic.paint import noise, pick
 from surgtool_detector.training.augment.cutouts import Cutout
 from surgtool_detector.training.augment.geometric import for_opencv, is_labelled
+from surgtool_detector.training.augment.occlusion import bury_layer
 from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
@@ -19,7 +20,7 @@ MAX_SLANT = np.radians(78)
 """A shaft steeper than this has no clear side."""
 SPANS = 0.12, 0.65
 """The shortest and longest wrist and jaws, as shares of the picture's width."""
-_JAW1, _WRIST = KEYPOINTS.index('jaw1'), KEYPOINTS.index('wrist')
+_TIP, _HINGE, _WRIST = map(KEYPOINTS.index, ('tip', 'hinge', 'wrist'))
 
 
 def paste_instruments(
@@ -33,14 +34,13 @@ def paste_instruments(
     count = 1 if len(targets.labels) else rng.choice([1, 2, 3], p=[0.15, 0.55, 0.3])
     for number in range(count):
         cutout, side = pick(rng, cutouts), (first + number) % 2
-        matrix = _placement(cutout, side, span * np.exp(rng.normal(0, 0.2)), size, rng)
+        spot = _spot(targets, span, size, rng)
+        matrix = _placement(cutout, side, span * np.exp(rng.normal(0, 0.2)), size, rng, spot)
         layer = _warped(_recoloured(cutout, picture, rng), matrix, size)
         points = cutout.targets.keypoints @ matrix[:, :2].T + matrix[:, 2]
         own = cutout.targets._replace(labels=np.array([sides[side]]), keypoints=points / size)
-        if rng.random() < 0.18 and np.isfinite(points[0, _JAW1]).all():
-            cover = _tissue_over(points[0, _JAW1], 0.2 * span, size, rng)
-            layer[..., 3] = cv2.multiply(layer[..., 3], 255 - cover, scale=1 / 255)
-            own = own.hidden_under(cover > 127)
+        if rng.random() < 0.25:
+            own = own.hidden_under(bury_layer(picture, layer, points[0], span, rng))
         alpha = cv2.extractChannel(layer, 3)
         boxes = (targets.boxes * np.tile(size, 2)).astype(int)
         if any(alpha[y1 : y2 + 1, x1 : x2 + 1].mean() > 70 for x1, y1, x2, y2 in boxes):
@@ -57,36 +57,26 @@ def paste_instruments(
     return picture, targets
 
 
-def bury_jaw(picture: Picture, targets: Targets, rng: Rng) -> tuple[Picture, Targets]:
-    """Draw the tissue that lies ahead of an instrument back over the end of one of its jaws."""
-    size, jaw = np.array(size_of(picture)), _JAW1 + rng.integers(2)
-    able = np.flatnonzero(targets.visibility[:, jaw] == 1)
-    if not len(able):
-        return picture, targets
-    own = targets.select(rng.choice(able))
-    end, (low, high) = own.keypoints[jaw] * size, own.boxes.reshape(2, 2) * size
-    ahead, radius = end - (low + high) / 2, 0.13 * float(np.linalg.norm(high - low))
-    ahead *= radius / (np.linalg.norm(ahead) + 1e-9)
-    source = (end + 2.6 * ahead) / size
-    on_metal = ((targets.boxes[:, :2] < source) & (source < targets.boxes[:, 2:])).all(1)
-    if on_metal.any() or np.abs(source - 0.5).max() > 0.47:
-        return picture, targets
-    cover = _tissue_over(end + 0.2 * ahead, radius, size, rng)
-    shift = np.column_stack([np.eye(2), (-2.4 * ahead).round()])
-    tissue = cv2.warpAffine(picture, shift, size.tolist(), borderMode=cv2.BORDER_REFLECT)
-    weight = cover * np.float32(1 / 255)
-    picture[:] = cv2.blendLinear(tissue, picture, weight, 1 - weight)
-    return picture, targets.hidden_under(cover > 127)
+def _spot(targets: Targets, span: float, size: Floats, rng: Rng) -> Floats | None:
+    """At times, return a place by another instrument's tip: at work, they often meet."""
+    tips = targets.keypoints[targets.visibility[:, _TIP] == 1, _TIP]
+    if len(tips) and rng.random() < 0.3:
+        return rng.choice(tips) * size + rng.normal(0, 0.15 * span, 2)
+    return None
 
 
-def _placement(cutout: Cutout, side: int, span: float, size: Floats, rng: Rng) -> Floats:
-    """Return a 2x3 map from the sprite to the picture, for an arm that comes from `side`."""
+def _placement(
+    cutout: Cutout, side: int, span: float, size: Floats, rng: Rng, tip: Floats | None = None
+) -> Floats:
+    """Return a 2x3 map from the sprite to the picture, for an arm from `side`, to any `tip`."""
     slant = MAX_SLANT * rng.uniform(-1, 1) * rng.uniform(0.5, 1) ** 0.5
     ahead = np.array([np.cos(slant) * (1 - 2 * side), np.sin(slant)])
     scale = min(2.5, span / np.linalg.norm(np.ptp(cutout.outline, axis=0)))
     shape = scale * np.array([rng.uniform(0.8, 1.15), rng.uniform(0.85, 1.2) * rng.choice([-1, 1])])
     linear = np.column_stack([ahead, (-ahead[1], ahead[0])]) * shape
     shift = rng.uniform(0.08, 0.92, 2) * size - linear @ cutout.outline.mean(0)
+    if tip is not None:
+        shift = tip - linear @ np.nanmean(cutout.targets.keypoints[0, :_HINGE], 0)
     if not cutout.has_shaft or rng.random() < 0.12:
         # Draw it back until the end that was cut off is out of the picture, and often further.
         section = np.flatnonzero(cutout.sprite[:, 0, 3] > 30)
@@ -126,18 +116,6 @@ def _warped(sprite: np.ndarray, matrix: Floats, size: Floats) -> np.ndarray:
     return cv2.warpAffine(
         sprite, for_opencv(matrix), size.tolist(), borderMode=cv2.BORDER_REPLICATE
     )
-
-
-def _tissue_over(point: Floats, radius: float, size: Floats, rng: Rng) -> np.ndarray:
-    """Return the opacity of a ragged patch near `point`, in which the background is in front."""
-    turns = np.linspace(0, 2 * np.pi, 9, endpoint=False)
-    rim = radius * rng.uniform(0.5, 1.3) * rng.uniform(0.7, 1.3, (9, 1))
-    corners = (
-        point + rng.normal(0, 0.35 * radius, 2) + rim * np.stack([np.cos(turns), np.sin(turns)], 1)
-    )
-    cover = np.zeros(size[::-1].tolist(), np.uint8)
-    cv2.fillPoly(cover, [corners.astype(np.int32)], (255,))
-    return cv2.blur(cover, (5, 5))
 
 
 def _blend(picture: Picture, layer: np.ndarray, alpha: np.ndarray, rng: Rng) -> None:

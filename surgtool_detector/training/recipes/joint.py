@@ -13,6 +13,9 @@ from surgtool_detector.training.muon import Muon, hidden_kernels
 from surgtool_detector.training.recipes import Recipe, Stage, trapezoid
 from surgtool_detector.training.recipes.joint_losses import joint_losses
 
+SHOWINGS = 2
+"""Of each fixed view. With more, the model learns the views by heart."""
+
 
 def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool) -> Recipe:
     """Return the recipe for a new model, or the short and gentle one for a trained model."""
@@ -59,8 +62,9 @@ def make_recipe(model: WindowedCascade, config: TrainConfig, same_classes: bool)
     )
     if fine_tuning:
         return Recipe([stage], samples=3500, generated=0.35, augmentation_strength=0.3)
+    samples = SHOWINGS * config.views if config.views else 160_000
     return Recipe(
-        [stage], samples=160_000, generated=0.27, augmentation_strength=1.0, balanced=True
+        [stage], samples=samples, generated=0.27, augmentation_strength=1.0, balanced=True
     )
 
 

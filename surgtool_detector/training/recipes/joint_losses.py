@@ -8,7 +8,7 @@ from torch import Tensor
 
 from surgtool_detector.core.records import KEYPOINTS
 from surgtool_detector.model.box_net import Placement
-from surgtool_detector.model.cascade import stretch, to_float
+from surgtool_detector.model.cascade import Maps, stretch, to_float
 from surgtool_detector.model.info import JAW_POINTS
 from surgtool_detector.model.ops import box_iou, cell_centres, find_peaks, giou_loss, weighted_mean
 from surgtool_detector.model.windowed import WindowedCascade
@@ -41,6 +41,7 @@ def joint_losses(
     heatmaps = logits.detach().sigmoid()
     labels, coarse, chosen = _proposals(heatmaps, boxes.detach(), targets)
     maps = (heatmaps, features) if info.traits.skeleton else (heatmaps,)
+    maps = _displaced(maps)
     windows, pixels = box_windows(coarse, info.input_size), pixels_of(info.input_size, images)
     placed = model.place((images, small), maps, labels, windows, chosen)
 
@@ -116,6 +117,12 @@ def _proposals(heatmaps: Tensor, boxes: Tensor, targets: Targets) -> tuple[Tenso
         torch.cat([peaks.boxes, jittered], 1).take_along_dim(best[..., None], 1),
         priority.flatten().topk(round(MEAN_WINDOWS * len(priority))).indices,
     )
+
+
+def _displaced(maps: Maps) -> Maps:
+    """Move the maps by a cell at times: on a new rig they are less exact than on these frames."""
+    shifts = (0.6 * torch.randn(2)).round().clamp(-1, 1).int().tolist()
+    return tuple(each.roll(shifts, (2, 3)) for each in maps)
 
 
 def _jittered(points: Tensor, boxes: Tensor) -> Tensor:
