@@ -12,11 +12,12 @@ import numpy as np
 
 from surgtool_detector.core.errors import SurgtoolError, located
 from surgtool_detector.core.files import replacing
+from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.poses import MAX_CLOCK_OFFSET, MAX_GAP, Reading
 from surgtool_detector.data.csv_rows import CsvRows
 from surgtool_detector.data.messages import poses
 from surgtool_detector.data.messages.detections import NANOSECONDS, stamp_ns
-from surgtool_detector.data.sources import Source
+from surgtool_detector.data.sources import Source, open_source
 from surgtool_detector.data.sources.bag import BagSource
 from surgtool_detector.data.sources.base import stamp_at
 
@@ -74,6 +75,19 @@ def open_kinematics(source: Source, table: Path | None, arms: Sequence[str] = ()
     raise SurgtoolError(
         f"{source.path} is not a bag: give the robot's poses with --kinematics FILE"
     )
+
+
+def open_with_poses(
+    path: Path,
+    topic: str | None,
+    table: Path | None,
+    arms: Sequence[str] | None,
+    crop: Region | None = None,
+) -> tuple[Source, Kinematics | None]:
+    """Open a source to play, and its poses if any are named. With poses, stills are a stream."""
+    has_robot = bool(table or arms)
+    source = open_source(path, topic, has_robot, crop)
+    return source, open_kinematics(source, table, arms or ()) if has_robot else None
 
 
 class _Table(Kinematics):

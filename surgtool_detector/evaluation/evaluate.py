@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from surgtool_detector.core.errors import SurgtoolError
-from surgtool_detector.core.files import replacing
+from surgtool_detector.core.files import replacing, set_aside
 from surgtool_detector.core.geometry import Region
 from surgtool_detector.core.logs import collect_warnings
 from surgtool_detector.core.records import MIN_SCORE, Detection, LabelledFrame
@@ -34,6 +34,7 @@ from surgtool_detector.model.info import read_info, weights_path
 log = logging.getLogger(__name__)
 
 _ANY_CLASS = 'instrument'
+_REPORT_TITLE = b'<title>Instrument detection: '
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,7 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
             'latency_of': predictions.latency_of if predictions.latencies else None,
             'detections_from': predictions.origin,
             **_weights_scored(config),
+            'crop': config.crop,
             'label_files': list(map(str, config.labels)),
             'warnings': warnings,
         }
@@ -93,8 +95,11 @@ def evaluate(config: EvaluationConfig) -> dict[str, Any]:
 
 
 def write_results(out: Path, metrics: Mapping[str, Any], page: str) -> None:
-    """Write `metrics.json` and `report.html`."""
-    with replacing(out / 'metrics.json') as metrics_file, replacing(out / 'report.html') as report:
+    """Write `metrics.json` and `report.html`. Another command's report is kept."""
+    path = out / 'report.html'
+    if path.is_file() and _REPORT_TITLE not in path.read_bytes():
+        log.warning(f'kept the earlier {path} as {set_aside(path).name}')
+    with replacing(out / 'metrics.json') as metrics_file, replacing(path) as report:
         metrics_file.write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding='utf-8')
         report.write_text(page, encoding='utf-8')
 

@@ -293,3 +293,14 @@ def test_the_commands_with_the_shipped_model(tmp_path):
 def test_a_crop_that_does_not_fit_is_refused_before_a_replay(finder, run, video):
     with pytest.raises(SurgtoolError, match='does not fit in the 128x48 frame'):
         run(video, crop=(100, 0, 64, 48), replay=pytest.fail)
+
+
+def test_a_report_replaces_an_earlier_one_but_keeps_that_of_predict(tmp_path):
+    write_image(tmp_path / 'a.png', Scene().frame(0)[0])
+    out, table = str(tmp_path / 'run'), str(tmp_path / 'run/detections.csv')
+    assert not CliRunner().invoke(app, ['predict', str(tmp_path / 'a.png'), '--out', out]).exit_code
+    predicted = (tmp_path / 'run/report.html').read_bytes()
+    for _ in range(2):
+        result = CliRunner().invoke(app, ['evaluate', table, '--detections', table, '--out', out])
+        assert not result.exit_code
+    assert [page.read_bytes() for page in tmp_path.glob('run/report.*.html')] == [predicted]

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surgtool_detector.cli.commands.play import open_with_poses
 from surgtool_detector.cli.options import (
     Arms,
     Crop,
@@ -55,6 +54,7 @@ def demo(
     from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
+    from surgtool_detector.data.kinematics import open_with_poses
     from surgtool_detector.data.sources import check_crop
     from surgtool_detector.model.info import read_info, weights_path
     from surgtool_detector.ros.tools.demo import draw, listen

@@ -1,16 +1,11 @@
 """`surgtool play`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from surgtool_detector.cli.options import Arms, Crop, PoseTable, Topic
-
-if TYPE_CHECKING:
-    from surgtool_detector.core.geometry import Region
-    from surgtool_detector.data.kinematics import Kinematics
-    from surgtool_detector.data.sources import Source
 
 CAMERA_TOPIC = '/endoscope/image_raw'
 
@@ -42,6 +37,7 @@ def play(
     from surgtool_detector.ros.dependencies import require_ros
 
     require_ros()
+    from surgtool_detector.data.kinematics import open_with_poses
     from surgtool_detector.data.sources.bag import BagSource
     from surgtool_detector.ros.tools import player
     from surgtool_detector.ros.tools.program import ending_on_sigterm
@@ -54,19 +50,3 @@ def play(
             opened, to, rate=rate, loop=loop, reliable=not best_effort, wait=wait, kinematics=poses
         )
     print(f'Published {sent} frames on {to}')
-
-
-def open_with_poses(
-    path: Path,
-    topic: str | None,
-    table: Path | None,
-    arms: list[str] | None,
-    crop: 'Region | None' = None,
-) -> 'tuple[Source, Kinematics | None]':
-    """Open a source to play, and its poses if any are named. With poses, stills are a stream."""
-    from surgtool_detector.data.kinematics import open_kinematics
-    from surgtool_detector.data.sources import open_source
-
-    has_robot = bool(table or arms)
-    source = open_source(path, topic, has_robot, crop)
-    return source, open_kinematics(source, table, arms or ()) if has_robot else None
