@@ -60,5 +60,21 @@ def _int8(parameter: Any, kernels: np.ndarray, low: Limit, high: Limit) -> Any:
     quantised = shared or openvino.opset13.fake_quantize(source, *limits, 256)
     convolution.input(0).replace_source_output(quantised.output(0))
     scales = np.abs(kernels).max((1, 2, 3), keepdims=True).clip(1e-9) / KERNEL_LIMIT
-    integers = openvino.op.Constant((kernels / scales).round().astype(np.int8))
+    integers = openvino.op.Constant(rounded(kernels / scales).astype(np.int8))
     return openvino.opset13.multiply(openvino.opset13.convert(integers, 'f32'), scales)
+
+
+def rounded(kernels: np.ndarray) -> np.ndarray:
+    """Round (outputs, inputs, h, w) so that each filter's sum, and each output's, stays true.
+
+    Neighbouring activations are alike and mostly positive, so plain rounding's errors would add up.
+    """
+    whole = kernels.round()
+    for rows in (len(kernels) * kernels.shape[1], len(kernels)):
+        errors = (kernels - whole).reshape(rows, -1)
+        owed = errors.sum(1, keepdims=True).round()
+        # Round the other way those that this moves least.
+        gains = np.sign(owed) * errors
+        least = np.take_along_axis(np.sort(gains), -np.abs(owed).astype(int), 1)
+        whole += (np.sign(owed) * (gains >= least)).reshape(whole.shape)
+    return whole.clip(-KERNEL_LIMIT, KERNEL_LIMIT)
