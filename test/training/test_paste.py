@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from surgtool_detector import Detection, SurgtoolError
 from surgtool_detector.core.records import Keypoint
-from surgtool_detector.training.augment.cutouts import BENDS, OPENINGS, cutouts_of, read_mask
+from surgtool_detector.training.augment.cutouts import OPENINGS, cutouts_of, read_mask
 from surgtool_detector.training.augment.joints import MAX_BEND, bend_wrist
 from surgtool_detector.training.augment.occlusion import bury_layer
 from surgtool_detector.training.augment.paste import paste_instruments
@@ -44,7 +44,7 @@ def drawn(jaws=('jaw1', 'jaw2')):
 def test_pasted_points_lie_on_the_instrument_and_its_side_follows_the_shaft(seed):
     rng, blank = np.random.default_rng(seed), np.zeros((384, 512, 3), np.uint8)
     cutouts = cutouts_of(*drawn(), LABEL, rng) + cutouts_of(*drawn(['tip']), SHUT, rng)
-    assert len(cutouts) == 3 * OPENINGS + 2 * BENDS  # The shut jaws come opened too.
+    assert len(cutouts) == 3 * OPENINGS + 4  # The shut jaws come opened too, and both bent.
     picture, targets = paste_instruments(blank, NO_TARGETS, cutouts, [0, 1], rng)
     lit = cv2.dilate(picture.max(2), np.ones((5, 5), np.uint8))
     for each in targets.detections(['left', 'right'], (512, 384)):

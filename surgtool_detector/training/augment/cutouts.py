@@ -19,8 +19,6 @@ from surgtool_detector.training.targets import Targets
 Rng = np.random.Generator
 OPENINGS = 3
 """Shut jaws are opened in this many ways, and pasted as often as they are."""
-BENDS = 2
-"""A wrist is bent in this many ways."""
 MAX_SPAN = 240
 """A cutout's wrist and jaws are kept at most this many pixels long."""
 
@@ -52,7 +50,7 @@ def read_mask(
 
 
 def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -> list[Cutout]:
-    """Cut out the region of `mask` that has the label's hinge: as it is, opened and bent."""
+    """Cut out the region of `mask` that has the label's hinge: as it is, opened, and bent twice."""
     if 'hinge' not in label.keypoints:
         return []
     x, y = (max(0, int(each) - 5) for each in label.keypoints['hinge'][:2])
@@ -64,9 +62,7 @@ def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -
         return []
     given = picture, own, label
     opened = list(filter(None, (open_jaws(*given, rng) for _ in range(OPENINGS))))
-    bent = filter(
-        None, (bend_wrist(*each, rng) for each in [*opened[:1], *[given] * BENDS][:BENDS])
-    )
+    bent = filter(None, (bend_wrist(*each, rng) for each in (next(iter(opened), given), given)))
     return [plain] * OPENINGS + list(filter(None, starmap(_cut_out, [*opened, *bent])))
 
 

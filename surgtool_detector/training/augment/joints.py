@@ -64,7 +64,8 @@ def bend_wrist(
     body = own & ((local.real < 0) | knuckle)
     head = np.dstack([picture, (own & ((local.real >= 0) | knuckle)) * np.uint8(255)])
     layer = cv2.warpAffine(head, matrix, own.shape[::-1])
-    shown = layer[..., 3] > 127
+    if not (shown := layer[..., 3] > 127).any():
+        return None
     moved = {n: matrix @ (*p[:2], 1) for n, p in label.keypoints.items() if n in JAW_POINTS}
     bent = np.where(shown[..., None], layer[..., :3], picture)
     return bent, body | shown, _relabelled(label, body, body | shown, moved)
