@@ -62,7 +62,8 @@ def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -
         return []
     given = picture, own, label
     opened = list(filter(None, (open_jaws(*given, rng) for _ in range(OPENINGS))))
-    bent = filter(None, (bend_wrist(*each, rng) for each in (next(iter(opened), given), given)))
+    first = opened[0] if opened else given
+    bent = filter(None, (bend_wrist(*first, rng), bend_wrist(*given, rng)))
     return [plain] * OPENINGS + list(filter(None, starmap(_cut_out, [*opened, *bent])))
 
 

@@ -1,6 +1,7 @@
 """Moving a real instrument's joints. Most are labelled straight and shut, and a model learns so."""
 
 import cmath
+from collections.abc import Mapping
 from dataclasses import replace
 
 import cv2
@@ -79,7 +80,7 @@ def _swing(pivot: complex, ahead: complex, turn: float, shape: tuple[float, floa
 
 
 def _relabelled(
-    label: Detection, body: np.ndarray, whole: np.ndarray, moved: dict[str, Floats]
+    label: Detection, body: np.ndarray, whole: np.ndarray, moved: Mapping[str, Floats]
 ) -> Detection:
     """Move points, and box what was boxed of the unmoved `body` with the rest of `whole`."""
     x1, y1, x2, y2 = (max(0, round(each)) for each in label.box)

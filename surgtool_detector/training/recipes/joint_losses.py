@@ -40,8 +40,7 @@ def joint_losses(
     logits, boxes, features = model.dense(encode(small))
     heatmaps = logits.detach().sigmoid()
     labels, coarse, chosen = _proposals(heatmaps, boxes.detach(), targets)
-    maps = (heatmaps, features) if info.traits.skeleton else (heatmaps,)
-    maps = _displaced(maps)
+    maps = _displaced((heatmaps, features) if info.traits.skeleton else (heatmaps,))
     windows, pixels = box_windows(coarse, info.input_size), pixels_of(info.input_size, images)
     placed = model.place((images, small), maps, labels, windows, chosen)
 
