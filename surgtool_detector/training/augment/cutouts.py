@@ -13,7 +13,7 @@ from surgtool_detector.core.errors import SurgtoolError
 from surgtool_detector.core.geometry import Region, cut
 from surgtool_detector.core.records import KEYPOINTS, Detection, Floats, Picture
 from surgtool_detector.training.augment.geometric import for_opencv
-from surgtool_detector.training.augment.joints import bend_wrist, open_jaws
+from surgtool_detector.training.augment.joints import Cut, bend_wrist, open_jaws
 from surgtool_detector.training.targets import Targets
 
 Rng = np.random.Generator
@@ -60,9 +60,9 @@ def cutouts_of(picture: Picture, mask: np.ndarray, label: Detection, rng: Rng) -
     own = mask == np.bincount(near[near > 0]).argmax()
     if not (plain := _cut_out(picture, own, label)):
         return []
-    given = picture, own, label
+    given: Cut = picture, own, label
     opened = list(filter(None, (open_jaws(*given, rng) for _ in range(OPENINGS))))
-    first = opened[0] if opened else given
+    first: Cut = opened[0] if opened else given
     bent = filter(None, (bend_wrist(*first, rng), bend_wrist(*given, rng)))
     return [plain] * OPENINGS + list(filter(None, starmap(_cut_out, [*opened, *bent])))
 
