@@ -149,7 +149,7 @@ def test_int8_moves_points_by_a_fraction_of_their_sigma(model):
         found = {each.instrument: each for each in tuned(frame, 0.5).detections}
         for want in Predictor(model)(frame, 0.55).detections:
             points = found[want.instrument].keypoints
-            both = points.keys() & want.keypoints.keys()
+            both = points.keys() & want.keypoints.keys() - {'shaft'}  # It only marks a direction.
             shifts += [math.dist(points[n][:2], want.keypoints[n][:2]) / points[n][2] for n in both]
     assert len(shifts) > 30
     assert np.median(shifts) < 0.25
