@@ -30,6 +30,11 @@ Chosen = Tensor | slice
 ALL = slice(None)
 Images = tuple[Tensor, Tensor]
 """A batch at `input_size`, and at `hourglass_size`."""
+SCORE_MARGIN = 0.05
+"""With a skeleton, a score stays this far under its peak's root, as all but perfect fits do anyway.
+
+The many peaks that only a perfect fit would lift over a threshold then need no box net.
+"""
 
 
 class DenseMaps(NamedTuple):
@@ -54,6 +59,7 @@ class WindowedCascade(Cascade):
         """`layers` are the hourglass's `down`, `skips` and `up`, which end in `channels`."""
         super().__init__(info)
         self.hourglass = Hourglass(*layers, head=heatmap_head(channels, len(info.classes), 4))
+        self._margin = SCORE_MARGIN * info.traits.skeleton
         if info.traits.skeleton:
             self.box_net = SkeletonVgg(info.width, channels, info.keypoints)
             if info.has_jaws:
@@ -95,7 +101,8 @@ class WindowedCascade(Cascade):
         logits, boxes, features = self.dense(self.encode(small))
         heatmaps = logits.sigmoid()
         maps = (heatmaps, features) if self.info.traits.skeleton else (heatmaps,)
-        return maps, Candidates(*(field[0] for field in find_peaks(heatmaps, boxes)))
+        peaks = Candidates(*(field[0] for field in find_peaks(heatmaps, boxes)))
+        return maps, peaks._replace(scores=(peaks.scores - self._margin).clamp(min=0))
 
     def refine(
         self, image: Tensor, small: Tensor, maps: Maps, candidates: Candidates
@@ -106,7 +113,8 @@ class WindowedCascade(Cascade):
             windows = jaw_windows(placed.keypoints[:, : len(JAW_POINTS)], placed.boxes, size)
             jaws = self.place_jaws((image, small), maps, labels[None], windows[None])
             placed = fuse(placed, jaws)
-        boxes, scores = placed.boxes.clamp(0, 1), bounds * placed.quality.sigmoid().sqrt()
+        scores = ((bounds + self._margin) * placed.quality.sigmoid().sqrt()).minimum(bounds)
+        boxes = placed.boxes.clamp(0, 1)
         if not self.info.traits.skeleton:
             tips = placed.keypoints.clamp(0, 1) if self.info.keypoints else None
             return Predictions(scores, labels, boxes, tips)
