@@ -64,8 +64,8 @@ def to_window(points: Tensor, windows: Tensor) -> Tensor:
 
 def side_of(windows: Tensor) -> Tensor:
     """Return the square root of each window's area."""
-    *_, along_x, along_y, across_x, across_y = windows.flatten(-2).split(1, -1)
-    return (along_x * across_y - along_y * across_x).sqrt().squeeze(-1)
+    _, along, across = windows.unbind(-2)
+    return _cross(along, across).sqrt()
 
 
 def sample(maps: Tensor, windows: Tensor, side: int) -> Tensor:
@@ -90,4 +90,6 @@ def sample_smoothly(image: Tensor, small: Tensor, windows: Tensor, side: int) ->
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:
-    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    # Exported, a split is one operation where indexing would be one for each number.
+    (ax, ay), (bx, by) = a.split(1, -1), b.split(1, -1)
+    return (ax * by - ay * bx).squeeze(-1)
