@@ -10,6 +10,7 @@ from surgtool_detector.data.labels import labelled_pictures
 from surgtool_detector.evaluation.keypoints import KeypointErrors
 from surgtool_detector.evaluation.matching import Matches
 from surgtool_detector.evaluation.metrics import score, summarise
+from surgtool_detector.inference.detector import Detector
 from surgtool_detector.inference.predictor import Predictor
 from surgtool_detector.model.cascade import Cascade
 from surgtool_detector.training.config import TrainConfig
@@ -41,16 +42,18 @@ class Validator:
             self.frames.append(frame)
             self._widths.append(picture.shape[1])
             self._pictures.append(picture)
-        self._calibrate = config.calibrate
+        self._calibrate, self._crop = config.calibrate, config.crop
         self.can_choose = config.calibrate and len(self.frames) >= ENOUGH_TO_CHOOSE
 
     def __call__(self, model: Cascade) -> dict[str, Any]:
         """Return the headline metrics and the threshold that they were taken at, if any."""
         if not self.frames:
             return {}
-        predict, threshold = Predictor(model), self._threshold
+        # As in use, the model sees the crop whole, or else the picture inside any borders.
+        whole = self._crop and (0, 0, *self._crop[2:])
+        detect = Detector(Predictor(model), threshold=MIN_SCORE, crop=whole, track=False)
         pictures = map(self._pictures.picture, range(len(self.frames)))
-        found = [predict(picture, MIN_SCORE).detections for picture in pictures]
+        found, threshold = [detect(picture).detections for picture in pictures], self._threshold
         if threshold is None:
             threshold = self._best_threshold(found) if self.can_choose else model.info.threshold
         matches = Matches(self.frames, found, threshold, self._widths)
