@@ -53,8 +53,8 @@ class Validator:
         whole = self._crop and (0, 0, *self._crop[2:])
         detect = Detector(Predictor(model), threshold=MIN_SCORE, crop=whole, track=False)
         pictures = map(self._pictures.picture, range(len(self.frames)))
-        found, threshold = [detect(picture).detections for picture in pictures], self._threshold
-        if threshold is None:
+        found = [detect(picture).detections for picture in pictures]
+        if (threshold := self._threshold) is None:
             threshold = self._best_threshold(found) if self.can_choose else model.info.threshold
         matches = Matches(self.frames, found, threshold, self._widths)
         metrics = summarise(matches)
